@@ -1,0 +1,1 @@
+"""Raw media to verified, versioned training sets."""

@@ -1,0 +1,27 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+for name in ("DAGSTER_HOME", "DATAFACTORY_CONFIG", "DATAFACTORY_ROOT"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real public files, which holds `media/` and `csd/`."""
+    if not os.environ.get("DATAFACTORY_CORPUS"):
+        pytest.skip("set DATAFACTORY_CORPUS to the folder of real test files")
+    return Path(os.environ["DATAFACTORY_CORPUS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def ffmpeg():
+    """The system's ffmpeg, an oracle that shares no build with the product."""
+    return shutil.which("ffmpeg") or pytest.skip("ffmpeg, the oracle of this test, is not installed")
