@@ -1,0 +1,91 @@
+"""Finding and loading `datafactory.yaml`."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from datafactory.config.dataset import DatasetConfig, Model, Text, nearest
+from datafactory.config.document import Document
+from datafactory.errors import ConfigError
+
+FILE_NAME = "datafactory.yaml"
+KINDS = ("video", "images", "sequences")
+
+
+class _File(Model):
+    root: Text = "data"
+    datasets: Annotated[dict[Text, dict[Any, Any]], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Project:
+    """A loaded config file. Its paths are absolute."""
+
+    file: Path
+    root: Path
+    datasets: dict[str, DatasetConfig]
+
+    @property
+    def base(self) -> Path:
+        """Where relative paths start."""
+        return self.file.parent
+
+    def path(self, text: str) -> Path:
+        """A path as written in the config."""
+        return _absolute(self.base, text)
+
+    def select(self, names: Sequence[str]) -> list[str]:
+        """The named datasets, or all of them when none is named."""
+        for name in names:
+            if name not in self.datasets:
+                raise ConfigError(f"{self.file} has no dataset '{name}'. {nearest(name, list(self.datasets))}")
+        return [name for name in self.datasets if name in names or not names]
+
+
+def find_config(file: str | Path | None = None) -> Path:
+    """`file`, else the one that `DATAFACTORY_CONFIG` names, else `datafactory.yaml` in the current folder."""
+    path = _absolute(Path.cwd(), file or os.environ.get("DATAFACTORY_CONFIG") or FILE_NAME)
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def load_project(file: str | Path | None = None) -> Project:
+    """Read and check the config that `find_config` finds."""
+    path = find_config(file)
+    if not path.exists():
+        raise ConfigError(f"There is no {path}. Write one with `datafactory init PATH`, or name one with -c.")
+    document = Document(path)
+    top = document.validate(_File, {} if document.data is None else document.data)
+    override = os.environ.get("DATAFACTORY_ROOT")
+    if "://" in (override or top.root):
+        raise document.error(["root"], "must be a folder. Object storage is not supported.")
+    return Project(
+        file=path,
+        root=_absolute(Path.cwd(), override) if override else _absolute(path.parent, top.root),
+        datasets={name: _dataset(document, name, settings) for name, settings in top.datasets.items()},
+    )
+
+
+def dataset_name(text: str) -> str:
+    """The nearest thing to `text` that can name a dataset, which is also a folder and a Dagster group."""
+    return re.sub(r"[^A-Za-z0-9_]+", "_", text).strip("_")[:100] or "dataset"
+
+
+def _dataset(document: Document, name: str, settings: dict[str, Any]) -> DatasetConfig:
+    place, kind = ["datasets", name], settings.get("kind")
+    if name != dataset_name(name):
+        raise document.error(place, f"a name is letters, digits and _. Did you mean '{dataset_name(name)}'?")
+    if kind not in KINDS:
+        problem = "the key 'kind' is missing." if kind is None else f"{kind!r:.80} is not a kind."
+        raise document.error([*place, "kind"], f"{problem} {nearest(kind or '', list(KINDS))}")
+    model = getattr(import_module(f"datafactory.config.{kind}"), f"{kind.title()}Config")
+    return document.validate(model, settings, place)
+
+
+def _absolute(base: Path, path: str | Path) -> Path:
+    return Path(os.path.abspath(base / os.path.expanduser(path)))

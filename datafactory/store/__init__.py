@@ -1,0 +1,1 @@
+"""The content-addressed cache, publishing, versions and receipts."""

@@ -1,0 +1,81 @@
+"""File operations that leave either the old state or the new one, whenever the process is killed."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
+
+
+def sha256_of(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def flush(path: str | Path) -> None:
+    """Wait until a file's content is on disk, so that a power cut cannot leave its name without it."""
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(content)
+    flush(draft)
+    draft.replace(path)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Give a file a second name, by copying it on file systems that have no hard links."""
+    try:
+        os.link(source, target)
+    except (FileExistsError, FileNotFoundError):
+        raise
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def replace(new: Path, target: Path) -> None:
+    """Move a file or a folder over `target`.
+
+    A folder takes one atomic step where the file system can exchange two names. Elsewhere it takes two
+    renames, between which `target` is absent but never partial.
+    """
+    if not target.is_dir():
+        new.replace(target)
+    elif not _exchange(new, target):
+        old = target.rename(new.with_name(new.name + ".old"))
+        new.rename(target)
+        remove(old)
+    remove(new)
+
+
+def walk_files(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """Every file under `folder`, as a relative POSIX path with its stat."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk_files(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry.stat(follow_symlinks=False)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    if sys.platform not in ("linux", "darwin"):
+        return False
+    libc, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _EXCHANGE) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _EXCHANGE) == 0

@@ -1,0 +1,50 @@
+"""Where things are under the root."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+STATE = ".datafactory"
+RECEIPT = "receipt.json"
+SOURCES = "sources.parquet"
+LEDGER = "ledger.parquet"
+FILES = "files.parquet"
+CARD = "card.md"
+PREVIEW = "card.jpg"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`<root>/<name>/` holds what is published. Everything else is under `<root>/.datafactory/`."""
+
+    root: Path
+
+    @property
+    def state(self) -> Path:
+        return self.root / STATE
+
+    @property
+    def cache(self) -> Path:
+        return self.state / "cache"
+
+    @property
+    def downloads(self) -> Path:
+        return self.state / "downloads"
+
+    @property
+    def locks(self) -> Path:
+        return self.state / "locks"
+
+    def published(self, name: str) -> Path:
+        return self.root / name
+
+    def versions(self, name: str) -> Path:
+        """A numbered folder for each version: hard links to the files that it published."""
+        return self.state / "versions" / name
+
+    def scratch(self, name: str) -> Path:
+        """Unfinished files of the dataset's build. The next build empties it."""
+        return self.state / "scratch" / name
+
+    def uses(self, name: str) -> Path:
+        """The cache keys that the dataset needs, which `gc` keeps."""
+        return self.state / "uses" / name

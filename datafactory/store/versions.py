@@ -1,0 +1,62 @@
+"""Published versions, and how a reader stays on one of them."""
+
+import os
+from pathlib import Path
+
+from datafactory.errors import ConfigError
+from datafactory.store.layout import Layout
+from datafactory.store.receipt import Receipt, read_receipt
+
+
+def kept_versions(folder: Path) -> dict[int, Path]:
+    """The versions that are kept of the dataset published in `folder`, oldest first."""
+    home = Layout(folder.parent).versions(folder.name)
+    numbers = sorted(int(entry.name) for entry in home.glob("[0-9]*") if entry.name.isdigit())
+    return {number: home / str(number) for number in numbers}
+
+
+def version_folder(folder: Path, version: int) -> Path:
+    kept = kept_versions(folder)
+    if version not in kept:
+        raise ConfigError(f"{folder} has no version {version}. Kept: {', '.join(map(str, kept)) or 'none'}.")
+    return kept[version]
+
+
+def owner(path: Path) -> tuple[Path, Receipt] | None:
+    """The published dataset that `path` is, or lies in."""
+    for folder in (path, *path.parents[:2]):
+        if receipt := read_receipt(folder):
+            return folder, receipt
+    return None
+
+
+def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path, int | None]:
+    """Where to read `path` so that later builds do not change it, and the Lance version to ask for there.
+
+    `version` is one that `datafactory inspect` lists; the default is the current one. Data that is not
+    ours, or was copied away, is read where it is, and `version` then means the table's Lance version.
+    """
+    path = Path(os.path.abspath(path))
+    found = owner(path)
+    if found is None:
+        return path, version
+    folder, receipt = found
+    inside = path.relative_to(folder)
+    if version is not None and version != receipt.version:
+        kept = version_folder(folder, version) / inside
+        if not kept.exists():
+            raise ConfigError(f"Version {version} of {folder} has no {inside}.")
+        return kept, None
+    kept = Layout(folder.parent).versions(folder.name) / str(receipt.version) / inside
+    published_as = receipt.tables.get(inside.as_posix())
+    if not (kept.exists() and path.exists()):
+        return path, published_as if version else None
+    if version is None and published_as and _latest_lance_version(path) != published_as:
+        return path, None
+    return kept, None
+
+
+def _latest_lance_version(path: Path) -> int:
+    import lance
+
+    return lance.dataset(path).version

@@ -1,0 +1,169 @@
+"""A pool of worker processes, any one of which can be killed without disturbing the others.
+
+`concurrent.futures` cannot stop a task that hangs, breaks the whole pool when one worker dies, and
+re-imports the caller's main module, and so Dagster, in every worker.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from queue import Empty, SimpleQueue
+from typing import Any
+
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LANCE_CPU_THREADS")
+_START = "import sys; sys.path[:] = sys.argv[1:]; from datafactory.workers.child import main; main()"
+
+
+@dataclass(eq=False)
+class Task:
+    """A call of a module-level generator function, which is given up after `stall_seconds` of silence."""
+
+    function: Callable[..., Iterator[Any]]
+    arguments: tuple[Any, ...]
+    stall_seconds: float = 60
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a task has yielded since its last report. The last one is `finished`, with any `error`."""
+
+    task: Task
+    values: list[Any]
+    finished: bool
+    error: str | None = None
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:
+        quota, period = map(int, limit.read().split())
+        cores = min(cores, -(-quota // period))
+    return cores
+
+
+class Pool:
+    """Up to `size` workers, started when they are needed."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._workers: list[_Worker] = []
+        self._reports: SimpleQueue[tuple[_Worker, Report]] = SimpleQueue()
+
+    def warm_up(self, module: str) -> None:
+        """Start a worker that imports `module` while the caller does something else."""
+        self._start(Task(_import, (module,)))
+
+    def submit(self, task: Task) -> None:
+        """Start a task at once. The caller keeps at most `size` unfinished."""
+        if len(self._workers) >= self.size or any(worker.task is None for worker in self._workers):
+            while all(worker.task for worker in self._workers):
+                self._receive()  # Only a warm-up can be in the way.
+        self._start(task)
+
+    def wait(self) -> Report | None:
+        """The next report of a submitted task, or None after a moment without one."""
+        report = self._receive()
+        return None if report is None or report.task.function is _import else report
+
+    def close(self) -> None:
+        """Kill the workers, whatever they are doing. The pool can be used again."""
+        workers, self._workers, self._reports = self._workers, [], SimpleQueue()
+        for worker in workers:
+            worker.stop()
+
+    def _start(self, task: Task) -> None:
+        worker = next((worker for worker in self._workers if worker.task is None), None)
+        if worker is None:
+            worker = _Worker(self._reports)
+            self._workers.append(worker)
+        worker.give(task)
+
+    def _receive(self) -> Report | None:
+        for worker in self._workers:
+            worker.kill_if_stalled()
+        try:
+            worker, report = self._reports.get(timeout=0.2)
+        except Empty:
+            return None
+        if report.finished:
+            worker.task = None
+            if report.error:
+                self._workers.remove(worker)
+                worker.stop()
+        return report
+
+
+class _Worker:
+    """A process, and the thread that talks to it so that the pool never blocks on a pipe."""
+
+    def __init__(self, reports: "SimpleQueue[tuple[_Worker, Report]]") -> None:
+        self.task: Task | None = None
+        self._reports = reports
+        self._inbox: SimpleQueue[tuple[Task, bytes] | None] = SimpleQueue()
+        self._deadline = float("inf")
+        self._stalled = False
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _START, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("DATAFACTORY_DEBUG") else subprocess.DEVNULL,
+            env=os.environ | dict.fromkeys(_THREAD_SETTINGS, "1"),
+            start_new_session=True,  # Ctrl-C goes to the parent alone, which then stops the workers.
+        )
+        threading.Thread(target=self._talk, daemon=True).start()
+
+    def give(self, task: Task) -> None:
+        self.task = task
+        self._inbox.put((task, pickle.dumps((task.function, task.arguments), pickle.HIGHEST_PROTOCOL)))
+
+    def kill_if_stalled(self) -> None:
+        if time.monotonic() > self._deadline:
+            self._stalled = True
+            self._process.kill()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._inbox.put(None)
+
+    def _talk(self) -> None:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
+        with suppress(OSError), requests, answers:
+            for task, message in iter(self._inbox.get, None):
+                try:
+                    self._deadline = time.monotonic() + task.stall_seconds
+                    pickle.dump(message, requests)
+                    requests.flush()
+                    finished = False
+                    while not finished:
+                        values, finished, error = pickle.load(answers)
+                        self._deadline = float("inf") if finished else time.monotonic() + task.stall_seconds
+                        self._reports.put((self, Report(task, values, finished, error)))
+                except Exception:
+                    self._reports.put((self, Report(task, [], True, self._cause_of_death(task))))
+                    return
+
+    def _cause_of_death(self, task: Task) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        status = self._process.returncode
+        if self._stalled:
+            return f"it made no progress for {task.stall_seconds:.0f} s and was stopped"
+        if status is not None and status < 0:
+            return f"the worker process died ({signal.strsignal(-status)})"
+        return f"the worker process ended with status {status}"
+
+
+def _import(module: str) -> Iterator[None]:
+    import_module(module)
+    yield from ()
