@@ -1,0 +1,1 @@
+"""Find and download a dataset's inputs. Import the module you need: some load heavy libraries."""

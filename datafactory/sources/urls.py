@@ -1,0 +1,66 @@
+"""URLs without their secrets: for showing, and for telling whether two are the same."""
+
+import hashlib
+import re
+from urllib.parse import unquote, unquote_plus
+
+MASK = "***"
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+_USERINFO = re.compile(r"(?<=://)([^/?#:\s]*)(?::([^/?#\s]*))?@")
+_PARAMETER = re.compile(r"(?<=[?&;#])([^=&;#?\s]+)=([^&;#\s]*)")
+_URL_IN_TEXT = re.compile(r"(?:\bhttps?://|(?<=\s)/)[^\s'\"<>]+", re.IGNORECASE)
+_SECRET_KEY = re.compile(
+    r"token|secret|passw|credential|signature|auth(?!or(?!i))|session|cookie|hmac|jwt|ticket|policy|hdn[te]"
+    r"|accessid|key(?:$|[-_]|id)|(?:^|[-_])(?:l?sig|sign|pass|pwd?|code|sid|hash|md5|h)$",
+    re.IGNORECASE,
+)
+# What signing adds to a URL at S3, Google Cloud Storage, CloudFront and Azure. None of it picks the file.
+_SIGNED = re.compile(r"[?&](?:(?:x-amz-|x-goog-)?signature=|sv=[^#]*&sig=)", re.IGNORECASE)
+_SIGNING_KEY = re.compile(
+    r"x-(?:amz|goog)-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid|sig|s[etpv]|sk\w+",
+    re.IGNORECASE,
+)
+
+
+def scheme_of(text: str) -> str | None:
+    """`https` for a URL of that kind, and None for a path."""
+    match = _SCHEME.match(text)
+    return match[1].lower() if match else None
+
+
+def _mask_parameter(match: re.Match[str]) -> str:
+    key, value = match.groups()
+    holds_url = "://" in unquote(value) and public_url(unquote(value)) != unquote(value)
+    return f"{key}={MASK}" if value and (holds_url or _SECRET_KEY.search(unquote(key))) else match[0]
+
+
+def public_url(url: str) -> str:
+    """The URL without its user name and password, and with secret-looking query values masked."""
+    return _PARAMETER.sub(_mask_parameter, _USERINFO.sub("", url))
+
+
+def redact(text: str, *urls: str) -> str:
+    """A message with every URL in it made public, and the secrets of `urls` masked wherever they stand."""
+    secrets = set()
+    for url in urls:
+        text = text.replace(url, public_url(url))
+        if login := _USERINFO.search(url):
+            secrets.add(login[2] or login[1])
+        secrets.update(match[2] for match in _PARAMETER.finditer(url) if _mask_parameter(match) != match[0])
+    text = _URL_IN_TEXT.sub(lambda match: public_url(match[0]), text)
+    spellings = {spell(secret) for secret in secrets for spell in (str, unquote, unquote_plus)}
+    for secret in sorted(spellings, key=len, reverse=True):
+        if len(secret) >= 4:  # masking `1` everywhere would garble the message and hide nothing
+            text = text.replace(secret, MASK)
+    return text
+
+
+def url_key(url: str) -> str:
+    """A file name for the URL, which stays the same when its password or its signature is renewed."""
+    url = _USERINFO.sub(r"\1@", url)
+    if _SIGNED.search(url):
+        address, _, query = url.partition("?")
+        kept = [part for part in query.split("&") if not _SIGNING_KEY.fullmatch(part.partition("=")[0])]
+        url = f"{address}?{'&'.join(kept)}"
+    return hashlib.sha256(url.encode(errors="backslashreplace")).hexdigest()[:32]
