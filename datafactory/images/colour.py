@@ -1,0 +1,85 @@
+"""Any of Pillow's modes, depths and profiles to the 8-bit sRGB that a viewer shows."""
+
+import io
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from datafactory.errors import BadInput
+from datafactory.images.cicp import Cicp
+
+Colour = tuple[int, int, int]
+
+_TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+
+
+def rescale_colour_key(png: Image.Image, bits: int) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the colour that stands for transparent."""
+    key = png.info.get("transparency")
+    if key is not None and png.mode == "L":
+        png.info["transparency"] = key * 255 // (2**bits - 1)
+    elif key is not None and png.mode == "RGB" and bits == 16:
+        png.info["transparency"] = tuple(value >> 8 for value in key)
+
+
+def to_eight_bits(image: Image.Image) -> Image.Image:
+    """The image in a mode that can be resampled: L, LA, RGB, RGBA or CMYK."""
+    if image.mode[0] in "IF":
+        return _deep_grey(image)
+    if image.mode == "LAB":
+        lab, srgb = ImageCms.createProfile("LAB"), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(lab, srgb, "LAB", "RGB").point(image)
+    mode = image.mode if image.mode == "CMYK" else "L" if image.mode[0] in "1L" else "RGB"
+    if image.has_transparency_data:
+        mode += "A"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _deep_grey(image: Image.Image) -> Image.Image:
+    """Scale grey of more than 8 bits, which Pillow's `convert` would clip to white."""
+    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    if image.mode == "I" and tags:
+        raise BadInput("its signed or 32-bit values have no agreed white; save it with 8 or 16 unsigned bits")
+    white = 1 if image.mode == "F" else 2 ** tags.get(_TIFF_BITS, (16,))[0] - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise BadInput(
+            f"its values run from {values.min():g} to {values.max():g}, outside black (0) to white "
+            f"({white}); save it with 8 or 16 unsigned bits"
+        )
+    levels = np.rint(values * np.float32(255 / white)).astype(np.uint8)
+    grey = Image.fromarray(255 - levels if tags.get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO else levels)
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+def to_srgb(image: Image.Image, profile: bytes | Cicp | None, background: Colour) -> Image.Image:
+    """Apply the ICC profile or colour codes, and lay what is transparent over `background`."""
+    alpha = None
+    if image.mode.endswith("A"):
+        alpha, image = image.getchannel("A"), image.convert(image.mode[:-1])
+    if isinstance(profile, Cicp):
+        image = profile.apply(image)
+    elif profile and (transform := _transform(profile, image.mode)):
+        image = transform.point(image)
+    elif image.mode != "RGB":
+        image = image.convert("RGB")
+    if alpha is None:
+        return image
+    return Image.composite(image, Image.new("RGB", image.size, background), alpha)
+
+
+@lru_cache(maxsize=32)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None when the profile changes nothing, or is one that viewers ignore: broken, or for another mode."""
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")  # type: ignore[arg-type]
+    except ImageCms.PyCMSError:
+        return None
+    # sRGB comes under many names, each with its own rounding, so it is told by what it does.
+    steps = np.arange(0, 256, 17, dtype=np.uint8)
+    grid = np.stack(np.meshgrid(steps, steps, steps), axis=-1).reshape(64, 64, 3)
+    probe = Image.fromarray(grid).convert(mode)
+    change = np.asarray(transform.point(probe), np.int16) - np.asarray(probe.convert("RGB"))
+    return transform if np.abs(change).max() > 1 else None

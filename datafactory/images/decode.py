@@ -1,0 +1,184 @@
+"""Decode an image file once, no larger than its outputs need, and render each as a viewer shows it."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pillow_heif
+import simplejpeg
+from PIL import AvifImagePlugin, Image, UnidentifiedImageError
+
+from datafactory.errors import BadInput
+from datafactory.images.cicp import cicp_of
+from datafactory.images.colour import Colour, rescale_colour_key, to_eight_bits, to_srgb
+from datafactory.images.geometry import Cut, Rect, Size, to_stored
+
+MAX_PIXELS = 250_000_000  # Above the 200 megapixels of the largest phone sensors.
+SUFFIXES = frozenset(
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".webp",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".gif",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".ppm",
+        ".pgm",
+        ".pbm",
+        ".pnm",
+        ".jp2",
+    ]
+)
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+
+# A file's content, not its name, picks among these. Pillow's other plugins may start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
+# libjpeg's own reduction is a box filter. Its aliasing stays faint while a proper filter has at least
+# this factor left to do.
+_FILTERED_SHRINKAGE = 3
+# libjpeg only warns of these, and Pillow then returns a picture that is partly grey or garbled.
+_JPEG_DATA_LOST = re.compile("Premature end of JPEG file|bad Huffman|bad arithmetic|instead of RST")
+# The file is complete and viewers open it, but its writer closed the picture before the last row.
+_JPEG_ENDS_EARLY = "premature end of data segment"
+_PNG_BIT_DEPTH = 24  # Its place in the file.
+_EXIF_ORIENTATION = 274
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
+AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+
+
+class Picture:
+    """The first frame of an image file. Bad content raises `BadInput`.
+
+    `size` is the upright size, and `orientation` the EXIF turn that leads there from the stored pixels.
+    After `render`, `warning` says if the picture deserves a look.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        if not data:
+            raise BadInput("the file is empty")
+        self._data = data
+        self.warning: str | None = None
+        with _decoding():
+            self._image = image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            self._is_jpeg = image.format in ("JPEG", "MPO")
+            if not self._is_jpeg:
+                image.load()  # A PNG's EXIF may follow its pixels, and a TIFF turns itself as it loads.
+            if image.format == "PNG":
+                rescale_colour_key(image, bits=data[_PNG_BIT_DEPTH])
+            self.orientation = _orientation(image)
+        self.size = Size(image.height, image.width).turned(self.orientation)
+
+    def render(
+        self, cuts: Sequence[Cut], background: Colour = WHITE, padding: Colour = BLACK
+    ) -> list[Image.Image]:
+        """An upright sRGB image for each cut. Call it once: it is what decodes a JPEG."""
+        spare = min((cut.shrinkage for cut in cuts), default=math.inf) / _FILTERED_SHRINKAGE
+        reduction = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
+        with _decoding():
+            pixels, reduction = self._decode_jpeg(reduction) if self._is_jpeg else (self._image, 1)
+            pixels = to_eight_bits(pixels)
+        icc = self._image.info.get("icc_profile")
+        profile = icc if icc and isinstance(icc, bytes) else cicp_of(self._image, self._data)
+        outputs = []
+        for cut in cuts:
+            source = to_stored(cut.source, self.size, self.orientation)
+            image = _resample(pixels, source, reduction, cut.scaled.turned(self.orientation))
+            image = to_srgb(image, profile, background)
+            if self.orientation != 1:
+                image = image.transpose(_TURNS[self.orientation])
+            if cut.scaled != cut.canvas:
+                canvas = Image.new("RGB", (cut.canvas.width, cut.canvas.height), padding)
+                canvas.paste(image, Rect.whole(cut.canvas).centre(cut.scaled))
+                image = canvas
+            outputs.append(image)
+        return outputs
+
+    def _decode_jpeg(self, reduction: int) -> tuple[Image.Image, int]:
+        """The stored pixels, with the factor by which each side was reduced."""
+        image, full_width = self._image, self._image.width
+        try:
+            pixels = simplejpeg.decode_jpeg(
+                self._data,
+                colorspace={"L": "GRAY"}.get(image.mode, image.mode),
+                min_height=math.ceil(image.height / reduction),
+                min_width=math.ceil(image.width / reduction),
+            )
+        except ValueError as error:
+            if _JPEG_DATA_LOST.search(str(error)):
+                raise
+            if _JPEG_ENDS_EARLY in str(error):
+                self.warning = (
+                    "the JPEG's data ends early, so part of the picture may be grey, as in a viewer"
+                )
+            # Pillow reads past warnings, such as padding between markers, and knows rare subsamplings.
+            drafted = image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
+            image.load()
+            return image, round(full_width / drafted[1][2]) if drafted else 1
+        layout = "CMYK;I" if image.mode == "CMYK" else image.mode  # JPEG holds ink inverted.
+        return Image.frombuffer(image.mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction  # type: ignore[arg-type]
+
+
+def _resample(pixels: Image.Image, source: Rect, reduction: int, size: Size) -> Image.Image:
+    """Scale a part of the full-size picture with antialiasing. Nothing around that part bleeds in."""
+    left, top, right, bottom = (edge / reduction for edge in source)
+    x, y = int(left), int(top)
+    cover = (x, y, math.ceil(right), math.ceil(bottom))
+    if cover != (0, 0, *pixels.size):
+        with _decoding():
+            pixels = pixels.crop(cover)
+    if source.size == size:
+        return pixels
+    part = (left - x, top - y, right - x, bottom - y)
+    return pixels.resize((size.width, size.height), Image.Resampling.BICUBIC, part, reducing_gap=3)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        orientation = image.getexif().get(_EXIF_ORIENTATION)
+    except Exception:  # Viewers show a picture whose EXIF is broken as it is stored.
+        return 1
+    return int(orientation) if orientation in _TURNS else 1
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Put our pixel limit in place of Pillow's, and turn what decoders raise into `BadInput`."""
+    pillow_limit, Image.MAX_IMAGE_PIXELS = (
+        Image.MAX_IMAGE_PIXELS,
+        MAX_PIXELS // 2,
+    )  # It refuses at twice this.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (BadInput, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise BadInput(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise BadInput("not an image in a known format, or its header is truncated or damaged") from error
+    except Exception as error:
+        raise BadInput(f"the image is truncated or damaged: {str(error).strip()}") from error
+    finally:
+        Image.MAX_IMAGE_PIXELS = pillow_limit

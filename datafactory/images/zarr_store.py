@@ -1,0 +1,169 @@
+"""A split as a Zarr 3 group: `images` (N, 3, H, W), `labels` (N,) and the attribute `classes`.
+
+zarr-python writes the metadata and the labels. Images are uncompressed chunks in shards, so a shard is
+the images end to end and then an index. They are written and read here with plain file calls, which is
+a hundred times quicker for one small image than going through the library.
+"""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+import zarr
+from zarr.codecs import BytesCodec, ShardingCodec
+
+from datafactory.errors import BadInput
+from datafactory.images.geometry import Size
+
+FORMAT_VERSION = 1
+SHARD_IMAGES = 4096
+SHARD_BYTES = 2**30
+_ABSENT = 2**64 - 1  # The index entry of a chunk that a shard does not hold.
+
+
+def write_split(
+    path: Path,
+    images: Iterable[bytes],
+    size: Size,
+    labels: Sequence[int] | np.ndarray,
+    classes: Sequence[str],
+) -> None:
+    """Write one split from a stream of (3, H, W) images, holding one in memory at a time."""
+    count, shape = len(labels), (3, *size)
+    image_bytes = math.prod(shape)
+    per_shard = max(1, min(count, SHARD_IMAGES, SHARD_BYTES // image_bytes))
+    attributes = {"classes": list(classes), "datafactory_format": FORMAT_VERSION}
+    group = zarr.create_group(path, zarr_format=3, attributes=attributes)
+    group.create_array(
+        "labels",
+        shape=(count,),
+        dtype="int32",
+        chunks=(max(1, min(count, 2**20)),),
+        fill_value=-1,
+        dimension_names=["sample"],
+        config={"write_empty_chunks": True},
+    )[:] = np.asarray(labels, np.int32)
+    group.create_array(
+        "images",
+        shape=(count, *shape),
+        dtype="uint8",
+        chunks=(1, *shape),
+        shards=(per_shard, *shape),
+        compressors=None,
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=["sample", "channel", "height", "width"],
+    )
+    stream = iter(images)
+    for shard, first in enumerate(range(0, count, per_shard)):
+        held = min(per_shard, count - first)
+        with open(path / "images" / f"c.{shard}.0.0.0", "xb", buffering=2**20) as file:
+            file.writelines(islice(stream, held))
+            if file.tell() != held * image_bytes:
+                raise ValueError(f"{path}: {count} images of {image_bytes} bytes each were expected")
+            index = np.full((per_shard, 2), _ABSENT, "<u8")
+            index[:held, 0], index[:held, 1] = np.arange(held) * image_bytes, image_bytes
+            file.write(index.tobytes() + _checksum(index.tobytes()))
+
+
+def _checksum(data: bytes) -> bytes:
+    return google_crc32c.value(data).to_bytes(4, "little")
+
+
+class ZarrSplit:
+    """Reads a group of `images` and `labels`. It keeps no file open, so it can be forked and pickled.
+
+    Groups made elsewhere, which may be compressed or in Zarr 2, are read through zarr-python.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            group = zarr.open_group(path, mode="r")
+            images, labels = group["images"], group["labels"]
+            if not (isinstance(images, zarr.Array) and isinstance(labels, zarr.Array)):
+                raise ValueError("they are not arrays")
+            self.labels = np.asarray(labels[:]).astype(np.int64)
+        except (KeyError, OSError, ValueError, RuntimeError) as error:
+            raise BadInput(
+                f"{path} cannot be read as a Zarr group of `images` and `labels`, such as "
+                f"data/NAME/96x96/train.zarr: {error}"
+            ) from error
+        if images.ndim != 4 or images.dtype != np.uint8 or self.labels.shape != images.shape[:1]:
+            raise BadInput(
+                f"{path} holds {images.dtype} images {images.shape} and labels {labels.shape}; "
+                "uint8 (N, 3, H, W) and (N,) are needed"
+            )
+        attributes: dict = dict(group.attrs)
+        if attributes.get("datafactory_format", 0) > FORMAT_VERSION:
+            raise BadInput(f"{path} was written by a newer datafactory; upgrade to read it")
+        self.classes: list[str] = list(attributes.get("classes", []))
+        self.image_shape: tuple[int, ...] = images.shape[1:]
+        self._images = images
+        self._per_shard = _raw_images_per_shard(images) if "datafactory_format" in attributes else None
+        self._shards: dict[int, tuple[str, np.ndarray]] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def read(self, indices: Sequence[int] | np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """The images at `indices`, in that order, in `out` (contiguous) or a new array."""
+        rows = np.asarray(indices, np.int64)
+        if len(outside := rows[(rows < -len(self)) | (rows >= len(self))]):
+            raise IndexError(f"index {outside[0]} is out of range for the {len(self)} images of {self.path}")
+        rows = np.where(rows < 0, rows + len(self), rows)
+        if out is None:
+            out = np.empty((len(rows), *self.image_shape), np.uint8)
+        if self._per_shard is None:
+            out[:] = self._images.oindex[rows]
+            return out
+        shards = rows // self._per_shard
+        for shard in set(shards.tolist()):
+            name, offsets = self._shard(shard)
+            slots = np.flatnonzero(shards == shard)
+            descriptor = os.open(name, os.O_RDONLY)
+            try:
+                for slot, offset in zip(
+                    slots.tolist(), offsets[rows[slots] % self._per_shard].tolist(), strict=True
+                ):
+                    if os.preadv(descriptor, [image := out[slot]], offset) != image.size:
+                        raise BadInput(f"{name} is truncated")
+            finally:
+                os.close(descriptor)
+        return out
+
+    def check_shards(self) -> None:
+        """Raise `BadInput` unless every image has its place in a shard. zarr-python would show black."""
+        if self._per_shard is not None:
+            for shard in range(math.ceil(len(self) / self._per_shard)):
+                self._shard(shard)
+
+    def _shard(self, shard: int) -> tuple[str, np.ndarray]:
+        """A shard's file name, and the byte offset of each of its images."""
+        if shard not in self._shards:
+            assert self._per_shard
+            path = self.path / "images" / self._images.metadata.encode_chunk_key((shard, 0, 0, 0))
+            try:
+                with open(path, "rb") as file:
+                    file.seek(-(self._per_shard * 16 + 4), os.SEEK_END)
+                    tail = file.read()
+            except OSError as error:
+                raise BadInput(f"{path} is missing or truncated: {error.strerror}") from error
+            if _checksum(tail[:-4]) != tail[-4:]:
+                raise BadInput(f"{path} is truncated or damaged: its index fails its checksum")
+            index = np.frombuffer(tail[:-4], "<u8").reshape(-1, 2)[: len(self) - shard * self._per_shard]
+            if (index[:, 1] != math.prod(self.image_shape)).any():
+                raise BadInput(f"{path} lacks some of its images")
+            self._shards[shard] = (str(path), index[:, 0].astype(np.int64))
+        return self._shards[shard]
+
+
+def _raw_images_per_shard(images: zarr.Array) -> int | None:
+    """How many images a shard holds, when the array is laid out as `write_split` does it."""
+    shape = images.shape[1:]
+    ours = ShardingCodec(chunk_shape=(1, *shape), codecs=[BytesCodec(endian=None)]).to_dict()
+    codecs = [codec.to_dict() for codec in getattr(images.metadata, "codecs", ())]
+    return images.shards[0] if codecs == [ours] and images.shards and images.shards[1:] == shape else None

@@ -1,0 +1,211 @@
+import io
+import struct
+import subprocess
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, ImageOps
+
+from datafactory.errors import BadInput
+from datafactory.images.decode import Picture
+from datafactory.images.geometry import Rect, Size, fit_to
+from tests.images.pictures import difference, encode, noise, shown, smooth
+
+
+def png(width, height, depth, colour_type, rows, **extra):
+    """A PNG put together by hand, for the kinds that Pillow does not write."""
+    chunks = {
+        "IHDR": struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0),
+        **extra,
+        "IDAT": zlib.compress(b"".join(b"\0" + row for row in rows)),
+        "IEND": b"",
+    }
+    bodies = [name.encode() + data for name, data in chunks.items()]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body)) for body in bodies
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_comes_out_upright(kind, orientation):
+    stored = smooth(48, 80)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(encode(stored, "PNG", orientation))))
+    data = encode(stored, kind, orientation, **({"speed": 10} if kind == "AVIF" else {}))
+    assert difference(shown(data), upright) < 5
+    assert difference(shown(data, (8, 12)), ImageOps.fit(upright, (12, 8))) < 6
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
+@pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
+def test_an_image_already_at_the_size_keeps_its_exact_pixels(kind, fit):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    data = encode(noise(24, 40), kind, icc_profile=srgb)
+    assert np.array_equal(shown(data, (24, 40), fit), Image.open(io.BytesIO(data)))
+
+
+def test_crop_keeps_the_centre_pad_keeps_everything_and_stretch_fills():
+    pixels = noise(10, 31)
+    data = encode(pixels)
+    assert np.array_equal(shown(data, (10, 16)), pixels[:, 7:23])
+    padded = shown(data, (14, 31), "pad", padding=(1, 2, 3))
+    assert np.array_equal(padded[2:12], pixels)
+    assert (padded[[0, 1, 12, 13]] == (1, 2, 3)).all()
+    assert np.array_equal(shown(data, (20, 8), "stretch"), Image.fromarray(pixels).resize((8, 20)))
+
+
+@pytest.mark.parametrize("period", [2.3, 5.1, 8.6, 9.5, 13])
+@pytest.mark.parametrize("side", [33, 40, 66, 100])
+def test_reduced_jpeg_decoding_leaves_little_aliasing_on_harsh_stripes(period, side):
+    stripes = 128 + 100 * np.sin(2 * np.pi * np.arange(803) / period)
+    data = encode(np.tile(stripes.astype(np.uint8), (803, 1)), "JPEG", quality=95)
+    full = Image.open(io.BytesIO(data)).convert("RGB").resize((side, side), Image.Resampling.BICUBIC)
+    assert difference(shown(data, (side, side)), full) < 6  # Sampling without a filter gives 64.
+
+
+def test_nothing_around_a_box_bleeds_into_it():
+    pixels = np.full((40, 40, 3), 255, np.uint8)
+    pixels[10:20, 5:25] = 0
+    (crop,) = Picture(encode(pixels)).render([fit_to(Rect(5, 10, 25, 20), Size(64, 64), "stretch")])
+    assert not np.asarray(crop).any()
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2"), ("PPM", "<u2")]
+)
+def test_sixteen_bit_grey_is_scaled_not_clipped(kind, dtype):
+    data = encode(np.array([[0, 257, 32896, 65535]], dtype), kind)
+    assert shown(data)[0, :, 1].tolist() == [0, 1, 128, 255]
+
+
+def test_floats_run_from_zero_to_one_and_other_ranges_are_refused():
+    assert shown(encode(np.array([[0, 0.2, 1]], np.float32), "TIFF"))[0, :, 0].tolist() == [0, 51, 255]
+    with pytest.raises(BadInput, match="from 0 to 900"):
+        shown(encode(np.array([[0, 900]], np.float32), "TIFF"))
+    with pytest.raises(BadInput, match="no agreed white"):
+        shown(encode(np.array([[0, 900]], np.int32), "TIFF"))
+
+
+def transparent_then_black():
+    palette = Image.fromarray(np.array([[0, 1]], np.uint8))
+    palette.putpalette([9, 9, 9, 0, 0, 0])
+    return {
+        "RGBA": encode(np.array([[[9, 9, 9, 0], [0, 0, 0, 255]]], np.uint8)),
+        "LA": encode(np.array([[[9, 0], [0, 255]]], np.uint8)),
+        "palette": encode(palette, transparency=0),
+        "GIF": encode(palette, "GIF", transparency=0),
+        "1-bit grey": png(2, 1, 1, 0, [b"\x80"], tRNS=b"\0\1"),
+        "4-bit grey": png(2, 1, 4, 0, [b"\x30"], tRNS=b"\0\3"),
+        "16-bit grey": png(2, 1, 16, 0, [b"\x12\x34\0\0"], tRNS=b"\x12\x34"),
+        "16-bit RGB": png(2, 1, 16, 2, [b"\x12\x34" * 3 + bytes(6)], tRNS=b"\x12\x34" * 3),
+    }
+
+
+@pytest.mark.parametrize("name", transparent_then_black())
+def test_transparent_pixels_show_the_background(name):
+    pixels = shown(transparent_then_black()[name], background=(200, 100, 50))
+    assert pixels.tolist() == [[[200, 100, 50], [0, 0, 0]]]
+
+
+def test_the_hidden_colour_of_transparent_pixels_never_shows():
+    pixels = np.full((32, 32, 4), 255, np.uint8)
+    pixels[:, ::2] = (255, 0, 0, 0)
+    assert shown(encode(pixels), (8, 8)).min() >= 253
+
+
+def test_cmyk_is_not_inverted():
+    assert (
+        difference(shown(encode(Image.new("CMYK", (16, 16), (0, 255, 255, 0)), "JPEG"))[8, 8], (255, 0, 0))
+        < 2
+    )
+
+
+def test_a_colour_profile_is_applied_and_a_broken_one_ignored():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    red = Image.new("RGBA", (8, 8), (200, 0, 0, 255))
+    assert difference(shown(encode(red, icc_profile=swapped), (4, 4))[0, 0], (0, 0, 200)) < 2
+    assert shown(encode(red, icc_profile=b"broken"))[0, 0].tolist() == [200, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "expected"),
+    [
+        (12, 13, (234, 51, 35), (255, 0, 0)),  # sRGB's red, as Display P3 writes it
+        (9, 16, (148, 148, 148), (191, 191, 191)),  # PQ's diffuse white, with room left for highlights
+        (9, 18, (191, 191, 191), (191, 191, 191)),  # HLG's diffuse white
+    ],
+)
+def test_heic_colour_codes_are_applied(primaries, transfer, stored, expected):
+    codes = {"color_primaries": primaries, "transfer_characteristics": transfer}
+    data = encode(Image.new("RGB", (64, 64), stored), "HEIF", quality=95, save_nclx_profile=True, **codes)
+    assert difference(shown(data)[8, 8], expected) < 4
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000"])
+def test_a_truncated_file_is_refused(kind):
+    data = encode(noise(64, 64), kind)
+    for kept in (0.01, 0.5, 0.9):
+        with pytest.raises(BadInput, match="truncated"):
+            shown(data[: int(len(data) * kept)], (4, 4))
+
+
+def test_a_jpeg_closed_early_shows_as_in_a_viewer_with_a_warning():
+    data = encode(noise(64, 64), "JPEG")
+    picture = Picture(data[: len(data) // 2] + b"\xff\xd9")
+    picture.render([fit_to(Rect(0, 0, 64, 64), None, "crop")])
+    assert "ends early" in picture.warning
+
+
+def test_harmless_padding_in_a_jpeg_changes_nothing():
+    data = encode(smooth(203, 301), "JPEG")
+    padded = data.replace(b"\xff\xda", b"\0\0\0\xff\xda")
+    assert np.array_equal(shown(padded, (20, 20)), shown(data, (20, 20)))
+
+
+def test_an_image_past_the_pixel_limit_is_refused_before_decoding():
+    with pytest.raises(BadInput, match="250,000,000 pixels"):
+        Picture(png(16_000, 16_000, 8, 0, [b""]))
+
+
+@pytest.mark.parametrize("data", [b"", b"<html>Not found</html>", b"%!PS-Adobe-3.0 EPSF-3.0\n"])
+def test_what_is_not_an_image_is_refused(data):
+    with pytest.raises(BadInput, match=r"empty|not an image"):
+        Picture(data)
+
+
+def test_the_eight_real_orientations_show_one_landscape(corpus):
+    first, *others = (
+        shown(path.read_bytes(), (64, 96)) for path in sorted(corpus.glob("media/images/exif/*"))
+    )
+    assert len(others) == 7
+    assert all(difference(other, first) < 1.5 for other in others)
+
+
+def test_real_files_match_ffmpeg_laid_over_white(corpus, ffmpeg):
+    # Left out: what ffmpeg 5 cannot open, turn or colour-manage, or shows differently when it is cut short.
+    beyond = ("heic", "heif", "transparency.avif", "iss634", "orientation", "icc_profile", "shortened")
+    for path in sorted(corpus.glob("media/images/*.*")):
+        ours = shown(path.read_bytes())
+        if any(word in path.name for word in beyond):
+            assert ours.std() > 5, path.name
+            continue
+        command = [
+            ffmpeg,
+            "-v",
+            "error",
+            "-i",
+            path,
+            "-frames:v",
+            "1",
+            "-pix_fmt",
+            "rgba",
+            "-f",
+            "rawvideo",
+            "-",
+        ]
+        raw = subprocess.run(command, capture_output=True, check=True).stdout
+        rgba = np.frombuffer(raw, np.uint8).reshape(*ours.shape[:2], 4).astype(float)
+        alpha = rgba[..., 3:] / 255
+        assert difference(ours, rgba[..., :3] * alpha + 255 * (1 - alpha)) < 3, path.name
