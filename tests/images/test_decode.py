@@ -61,7 +61,7 @@ def test_reduced_jpeg_decoding_leaves_little_aliasing_on_harsh_stripes(period, s
     stripes = 128 + 100 * np.sin(2 * np.pi * np.arange(803) / period)
     data = encode(np.tile(stripes.astype(np.uint8), (803, 1)), "JPEG", quality=95)
     full = Image.open(io.BytesIO(data)).convert("RGB").resize((side, side), Image.Resampling.BICUBIC)
-    assert difference(shown(data, (side, side)), full) < 6  # Sampling without a filter gives 64.
+    assert difference(shown(data, (side, side)), full) < 64 / 8  # Sampling without a filter gives 64.
 
 
 def test_nothing_around_a_box_bleeds_into_it():

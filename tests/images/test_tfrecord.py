@@ -24,7 +24,8 @@ spec["image_raw"] = tf.io.FixedLenFeature([], tf.string)
 parsed = []
 for record in tf.data.TFRecordDataset(ours):  # which checks both checksums of each record
     row = tf.io.parse_single_example(record, spec)
-    image = tf.reshape(tf.io.decode_raw(row["image_raw"], tf.uint8), [row["height"], row["width"], row["depth"]])
+    shape = [row["height"], row["width"], row["depth"]]
+    image = tf.reshape(tf.io.decode_raw(row["image_raw"], tf.uint8), shape)
     parsed.append([image.shape.as_list(), int(row["label"]), hashlib.sha256(image.numpy()).hexdigest()])
 example = tf.train.Example()
 example.features.feature["ints"].int64_list.value.extend([-1, 2**40])

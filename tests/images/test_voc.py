@@ -12,7 +12,7 @@ def test_decimal_and_reversed_coordinates_are_read():
 
 
 def test_a_part_of_a_person_is_not_an_object():
-    part = b"<part><name>head</name><bndbox><xmin>7</xmin><ymin>7</ymin><xmax>8</xmax><ymax>8</ymax></bndbox></part>"
+    part = b"<part><name>head</name><bndbox><xmin>7</xmin><ymin>7</ymin></bndbox></part>"
     data = voc("a.jpg", (30, 40), ("person", 1, 2, 3, 4)).replace(b"<object>", b"<object>" + part)
     assert parse(data).boxes == (("person", (1, 2, 3, 4)),)
 

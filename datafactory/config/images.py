@@ -1,0 +1,67 @@
+"""The settings of `kind: images`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from datafactory.config.dataset import DatasetConfig, Number, Text, Texts, Whole, as_list
+
+MAX_SIDE = 8192
+ORIGINAL = "original"
+
+Level = Annotated[Whole, Field(ge=0, le=255)]
+Colour = Annotated[
+    tuple[Level, Level, Level],
+    BeforeValidator(lambda value: [value] * 3 if isinstance(value, int) else value),
+]
+
+
+def _size(value: Any) -> Any:
+    if value == ORIGINAL:
+        return value
+    if isinstance(value, str) and re.fullmatch(r"[0-9]+x[0-9]+", value):
+        raise ValueError(f"'{value}' could be read either way round. Write it as [height, width].")
+    sides = value if isinstance(value, list | tuple) else [value, value]
+    if len(sides) != 2 or not all(type(side) is int and 1 <= side <= MAX_SIDE for side in sides):
+        raise ValueError(
+            f"{value!r} is not a size. Give a side from 1 to {MAX_SIDE}, [height, width], or {ORIGINAL}."
+        )
+    return tuple(sides)
+
+
+class ImagesConfig(DatasetConfig):
+    """Class folders or VOC boxes to Zarr splits and TFRecords."""
+
+    kind: Literal["images"] = "images"
+    sources: Annotated[Texts, Field(min_length=1)]
+    """Files, folders, globs, URLs, a .txt of them, or a .csv manifest."""
+    labels: Annotated[Literal["folders", "none"], BeforeValidator(lambda value: value or "none")] = "folders"
+    """`folders` labels each image by its class folder. A manifest's label column wins."""
+    boxes: Text | None = None
+    """A folder of Pascal VOC XML: one sample for each box."""
+    boxes_drawn: Literal["upright", "stored"] = "upright"
+    """Whether boxes were drawn after EXIF rotation or before, for photos whose size cannot tell."""
+    sizes: Annotated[
+        tuple[Annotated[tuple[int, int] | Literal["original"], BeforeValidator(_size)], ...],
+        BeforeValidator(as_list),
+        Field(min_length=1),
+        AfterValidator(lambda sizes: tuple(dict.fromkeys(sizes))),
+    ] = ((96, 96),)
+    """Each is a side, [height, width], or original."""
+    fit: Literal["crop", "pad", "stretch"] = "crop"
+    """How an image of another shape fills the size: its centre, all of it with borders, or distorted."""
+    background: Colour = (255, 255, 255)
+    """What shows through transparent pixels: a grey level, or [red, green, blue]."""
+    padding: Colour = (0, 0, 0)
+    """The colour of the borders that `fit: pad` adds."""
+    splits: dict[str, Annotated[Number, Field(gt=0, le=1)]] = Field(default={"train": 0.9, "val": 0.1})
+    """The share of each split. The shares add up to 1."""
+    formats: Annotated[
+        tuple[Literal["zarr", "tfrecord"], ...], BeforeValidator(as_list), Field(min_length=1)
+    ] = ("zarr",)
+
+    @field_validator("formats")
+    @classmethod
+    def _in_one_order(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(formats), reverse=True))
