@@ -13,6 +13,8 @@ import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import default_collate_fn_map
 
+from datafactory.loaders.shared_memory import shared_storage
+
 _MARK = "_is_datafactory_batch"
 
 
@@ -30,12 +32,30 @@ def new_batch(
         layout = torch.empty(tuple(shape), device="meta")
     size_bytes = math.prod(shape) * dtype.itemsize
     if size_bytes and get_worker_info() is not None:
-        storage = torch.UntypedStorage._new_shared(size_bytes)
+        storage = shared_storage(size_bytes)
     else:
         storage = torch.UntypedStorage(size_bytes, device="cpu")
     batch = torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, layout.shape, layout.stride())
     setattr(batch, _MARK, True)
     return batch
+
+
+class ClipBatch:
+    """Memory for `count` clips, which several datasets may fill. The first clip decides the batch's shape."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._batch: torch.Tensor | None = None
+
+    def row(self, position: int, shape: tuple[int, ...]) -> torch.Tensor:
+        if self._batch is None:
+            self._batch = new_batch((self._count, *shape), channels_last=True)
+        return self._batch[position] if self._batch.shape[1:] == shape else lone_clip(shape)
+
+
+def lone_clip(shape: tuple[int, ...]) -> torch.Tensor:
+    """An unfilled channels-last clip in ordinary memory."""
+    return torch.empty(shape, dtype=torch.uint8, device="cpu", memory_format=torch.channels_last)
 
 
 def _whole_batch(rows: Sequence[torch.Tensor]) -> torch.Tensor | None:
@@ -57,7 +77,14 @@ _stack = default_collate_fn_map[torch.Tensor]
 
 def _collate_tensors(rows: Sequence[torch.Tensor], **options: Any) -> torch.Tensor:
     batch = _whole_batch(rows)
-    return _stack(rows, **options) if batch is None else batch
+    if batch is not None:
+        return batch
+    if hasattr(rows[0]._base, _MARK) and len(shapes := {tuple(row.shape) for row in rows}) > 1:
+        raise ValueError(
+            f"Samples of shapes {sorted(shapes)} cannot share a batch. Give ClipDataset a `size`, such as "
+            "size=224, and the datasets of a mixture the same `num_frames`; or pass your own collate_fn."
+        )
+    return _stack(rows, **options)
 
 
 # The extension point that `default_collate` documents.

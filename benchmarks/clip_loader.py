@@ -1,0 +1,245 @@
+"""Clips a second through a real DataLoader: ClipDataset, the recipe's loader, and decoders on the videos.
+
+Every loader gets one worker for each core, batches of 8 clips of 16 frames at stride 2, and a consumer that
+reads each page of every batch. Worker start-up is not timed. torchcodec also needs FFmpeg's shared libraries.
+"""
+
+import io
+import statistics
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+
+import av
+import lance
+import numpy as np
+import psutil
+import pyarrow as pa
+import torch
+from lance.file import LanceFileWriter
+from lance.fragment import DataFile, FragmentMetadata
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision.transforms import v2
+
+from benchmarks.harness import CORES, WORK, corpus, report
+from datafactory.loaders import ClipDataset, MixtureDataset
+
+FOLDER = WORK / "clip_loader"
+SOURCES = ["camera_pan_17s_360p.mp4", "camera_cars_30s.mp4", "camera_person_10s_data_streams.mp4"]
+SOURCE_FPS, STORED_FPS, EPISODE_FRAMES = 30, 15, 128
+HEIGHT, WIDTH = 384, 683
+BATCH, FRAMES, STRIDE = 8, 16, 2
+FRAGMENTS, FRAGMENT_ROWS = 1563, 512
+ROUNDS = 3
+SCHEMA = pa.schema(
+    {
+        "episode_idx": pa.int32(),
+        "step_idx": pa.int32(),
+        "frame": pa.binary(),
+        "h": pa.int16(),
+        "w": pa.int16(),
+        "label": pa.int16(),
+    }
+)
+
+
+def source_video(name: str) -> Path:
+    """Ten seconds of real footage as 720p H.264 with a keyframe every five."""
+    path = FOLDER / name
+    if not path.exists():
+        partial = FOLDER / f"partial-{name}"
+        filters = f"setpts=N/{SOURCE_FPS}/TB,scale=1280:720,setsar=1"
+        options = f"-an -dn -r {SOURCE_FPS} -t 10 -c:v libx264 -preset veryfast -b:v 4M -bf 3 -g 150"
+        source = corpus() / "media/video" / name
+        command = ["ffmpeg", "-v", "error", "-y", "-stream_loop", "2", "-i", source, "-vf", filters]
+        subprocess.run([*command, *options.split(), partial], check=True)
+        partial.rename(path)
+    return path
+
+
+def stored_frames(video: Path, size: tuple[int, int], count: int) -> list[bytes]:
+    jpegs = []
+    with av.open(video) as container:
+        for frame in islice(container.decode(video=0), 0, count * 2, SOURCE_FPS // STORED_FPS):
+            frame.to_image().resize(size, Image.BILINEAR).save(file := io.BytesIO(), "JPEG", quality=90)
+            jpegs.append(file.getvalue())
+    return jpegs
+
+
+def rows_of(jpegs: list[bytes], first_row: int, height: int, width: int) -> pa.Table:
+    episode, step = np.divmod(np.arange(first_row, first_row + len(jpegs)), EPISODE_FRAMES)
+    constants = [np.full(len(jpegs), value) for value in (height, width, -1)]
+    return pa.table([episode, step, jpegs, *constants], schema=SCHEMA)
+
+
+def footage_table(videos: list[Path]) -> Path:
+    """Written in one piece, as the recipe's script does."""
+    path = FOLDER / "footage.lance"
+    if not (path / "_versions").exists():
+        jpegs = [jpeg for video in videos for jpeg in stored_frames(video, (WIDTH, HEIGHT), EPISODE_FRAMES)]
+        lance.write_dataset(rows_of(jpegs * 16, 0, HEIGHT, WIDTH), path)
+    return path
+
+
+def long_table(video: Path) -> Path:
+    """800,256 small frames in the layout that a build publishes: many fragments, of two files each."""
+    path = FOLDER / "long.lance"
+    if path.exists() and lance.dataset(path).count_rows():
+        return path
+    dataset = lance.write_dataset(SCHEMA.empty_table(), path, mode="overwrite")
+    jpegs = stored_frames(video, (64, 36), EPISODE_FRAMES) * (FRAGMENT_ROWS // EPISODE_FRAMES)
+    fragments = []
+    for number in range(FRAGMENTS):
+        rows = rows_of(jpegs, number * FRAGMENT_ROWS, 36, 64)
+        parts = {f"{number}-frames.lance": rows.select(["frame"]), f"{number}.lance": rows.drop(["frame"])}
+        for name, part in parts.items():
+            with LanceFileWriter(str(path / "data" / name), version=dataset.data_storage_version) as writer:
+                writer.write_batch(part)
+        fragments.append(
+            FragmentMetadata(number, [DataFile.create(dataset, name) for name in parts], len(rows))
+        )
+    lance.LanceDataset.commit(path, lance.LanceOperation.Overwrite(SCHEMA, fragments), dataset.version)
+    return path
+
+
+class RecipeClips(Dataset):
+    """One `take` for a batch, Pillow for each frame, `torch.stack` for each clip."""
+
+    def __init__(self, path: Path, transform=None):
+        self.path, self.transform, self.table = path, transform, None
+        self.episodes = lance.dataset(path).count_rows() // EPISODE_FRAMES
+
+    def __len__(self):
+        return self.episodes * 200
+
+    def __getitems__(self, indices):
+        starts = torch.randint(EPISODE_FRAMES - FRAMES * STRIDE + 1, (len(indices),)).tolist()
+        return self.clips_at([i // 200 * EPISODE_FRAMES + s for i, s in zip(indices, starts, strict=True)])
+
+    def clips_at(self, first_rows):
+        if self.table is None:
+            self.table = lance.dataset(self.path)
+        clips = [range(first, first + FRAMES * STRIDE, STRIDE) for first in first_rows]
+        rows = sorted({row for clip in clips for row in clip})
+        jpegs = dict(zip(rows, self.table.take(rows, ["frame"])["frame"].to_pylist(), strict=True))
+        samples = []
+        for clip in clips:
+            images = [np.array(Image.open(io.BytesIO(jpegs[row])).convert("RGB")) for row in clip]
+            frames = torch.stack([torch.from_numpy(image).permute(2, 0, 1) for image in images])
+            samples.append({"frame": self.transform(frames) if self.transform else frames})
+        return samples
+
+
+class VideoClips(Dataset):
+    """The same clips from the source videos, scaled by the decoder, with readers kept open."""
+
+    def __init__(self, videos: list[Path], library: str):
+        self.videos, self.library, self.readers = videos, library, {}
+
+    def __len__(self):
+        return 10_000
+
+    def __getitem__(self, index):
+        video = str(self.videos[index % len(self.videos)])
+        start = int(torch.randint(EPISODE_FRAMES - FRAMES * STRIDE + 1, ()))
+        wanted = [(start + STRIDE * k) * SOURCE_FPS // STORED_FPS for k in range(FRAMES)]
+        if video not in self.readers:
+            self.readers[video] = self.open(video)
+        if self.library == "torchcodec":
+            return {"frame": self.readers[video].get_frames_at(wanted).data}
+        return {"frame": torch.from_numpy(self.readers[video].get_batch(wanted).asnumpy())}
+
+    def open(self, video):
+        if self.library == "torchcodec":
+            from torchcodec.decoders import VideoDecoder
+
+            return VideoDecoder(video, num_ffmpeg_threads=1, transforms=[v2.Resize((HEIGHT, WIDTH))])
+        from decord import VideoReader
+
+        return VideoReader(video, width=WIDTH, height=HEIGHT, num_threads=1)
+
+
+def clips_per_second(dataset: Dataset, batches_per_worker: int, warm_up_per_worker: int = 4) -> float:
+    batches = iter(DataLoader(dataset, batch_size=BATCH, shuffle=True, num_workers=CORES))
+
+    def consume(count: int) -> float:
+        for _ in range(count * CORES):
+            pixels = next(batches)["frame"].untyped_storage()
+            torch.empty(0, dtype=torch.uint8).set_(pixels).numpy()[::4096].max()
+        return time.perf_counter()
+
+    start = consume(warm_up_per_worker)
+    return batches_per_worker * CORES * BATCH / (consume(batches_per_worker) - start)
+
+
+def compare(what: str, recipe: Dataset, ours: Dataset, at_least: float) -> float:
+    """Medians of alternating rounds, so that a change in the machine's load falls on both."""
+    rounds = [(clips_per_second(recipe, 12), clips_per_second(ours, 36)) for _ in range(ROUNDS)]
+    theirs, mine = map(statistics.median, zip(*rounds, strict=True))
+    report(f"{what}: the recipe's loader", theirs, "clips/s")
+    report(f"{what}: ClipDataset", mine, "clips/s")
+    report(f"{what}: speed-up", mine / theirs, "x", at_least=at_least)
+    return mine
+
+
+def largest_pixel_difference(table: Path) -> int:
+    ours = ClipDataset(table, clips_per_video=1).__getitems__(range(len(SOURCES)))
+    theirs = RecipeClips(table).clips_at([s["episode_idx"] * EPISODE_FRAMES + s["start"] for s in ours])
+    return max(int((a["frame"].short() - b["frame"]).abs().max()) for a, b in zip(ours, theirs, strict=True))
+
+
+def open_seconds(table: Path) -> float:
+    """In a new process, after its imports."""
+    script = (
+        "import sys, time; from datafactory.loaders import ClipDataset; start = time.perf_counter(); "
+        "ClipDataset(sys.argv[1]); print(time.perf_counter() - start)"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", script, table]))
+
+
+def worker_memory_mb(table: Path) -> list[float]:
+    """A worker's own memory after each quarter of an epoch that visits every episode."""
+    loader = DataLoader(ClipDataset(table, clips_per_video=4), batch_size=BATCH, shuffle=True, num_workers=1)
+    others = set(psutil.Process().children())
+    batches, readings = iter(loader), []
+    (worker,) = set(psutil.Process().children()) - others
+    for _ in range(4):
+        for _ in range(len(loader) // 4):
+            next(batches)
+        readings.append(worker.memory_full_info().uss / 1e6)
+    return readings
+
+
+def main() -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    videos = [source_video(name) for name in SOURCES]
+    table, long = footage_table(videos), long_table(videos[0])
+
+    full = compare("full frames", RecipeClips(table), ClipDataset(table), at_least=2)
+    report("largest difference from Pillow's pixels", largest_pixel_difference(table), "levels", at_most=1)
+    cropping = RecipeClips(table, v2.RandomResizedCrop(224))
+    compare("224 random resized crop", cropping, ClipDataset(table, size=224, crop="random"), at_least=2.5)
+    mixture = MixtureDataset([ClipDataset(table), ClipDataset(table)], [3, 1])
+    report("full frames: MixtureDataset of two tables", clips_per_second(mixture, 36), "clips/s")
+    for library in ("torchcodec", "decord"):
+        if find_spec(library) is None:
+            print(f"{library} is not installed, so it was not measured")
+            continue
+        rate = clips_per_second(VideoClips(videos, library), 4, warm_up_per_worker=1)
+        report(f"full frames: {library} on the 720p videos", rate, "clips/s")
+        report(f"full frames: ClipDataset against {library}", full / rate, "x")
+
+    seconds = statistics.median(open_seconds(long) for _ in range(ROUNDS))
+    report(f"open {FRAGMENTS * FRAGMENT_ROWS:,} rows in {FRAGMENTS:,} fragments", seconds, "s", at_most=1)
+    first, *_, last = worker_memory_mb(long)
+    report("worker memory after a quarter of an epoch", first, "MB")
+    report("worker memory after the whole epoch", last, "MB")
+    report("worker memory growth", last / first, "x", at_most=1.1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Where each episode lies in a frame table, found from its small columns and checked on the way."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from datafactory.errors import BadInput
+
+SMALL_COLUMNS = ["episode_idx", "step_idx", "h", "w", "label"]
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """One array element for each episode. Arrays, unlike lists, stay shared between forked workers."""
+
+    episode_idx: np.ndarray
+    first_row: np.ndarray
+    frames: np.ndarray
+    height: np.ndarray
+    width: np.ndarray
+    label: np.ndarray
+
+
+def find_episodes(batches: Iterable[pa.RecordBatch], name: str) -> Episodes:
+    """`batches` hold the `SMALL_COLUMNS` of the table called `name`, in row order."""
+    pieces, rows_seen = [], 0
+    for batch in batches:
+        pieces.append(_run_starts(_describe_rows(batch, rows_seen, name)))
+        rows_seen += len(batch)
+    if not rows_seen:
+        raise BadInput(f"{name} is empty: it has no frames to make clips from.")
+    first_row, episode_idx, step_zero_row, height, width, label = _run_starts(np.hstack(pieces))
+    _check_order(first_row, episode_idx, first_row - step_zero_row, name)
+    return Episodes(episode_idx, first_row, np.diff(first_row, append=rows_seen), height, width, label)
+
+
+def _describe_rows(batch: pa.RecordBatch, first_row: int, name: str) -> np.ndarray:
+    """For each row its number, then five values that are constant through a well-formed episode."""
+    for column in SMALL_COLUMNS:
+        if batch[column].null_count:
+            row = first_row + batch[column].to_pylist().index(None)
+            raise BadInput(f"{name} has no {column} in row {row}. Rebuild the table.")
+    episode_idx, step_idx, height, width, label = (batch[column].to_numpy() for column in SMALL_COLUMNS)
+    row = np.arange(first_row, first_row + len(batch))
+    return np.array([row, episode_idx, row - step_idx.astype(np.int64), height, width, label], dtype=np.int64)
+
+
+def _run_starts(described: np.ndarray) -> np.ndarray:
+    changed = np.ones(described.shape[1], dtype=bool)
+    changed[1:] = (described[1:, 1:] != described[1:, :-1]).any(axis=0)
+    return described[:, changed]
+
+
+def _check_order(first_row: np.ndarray, episode_idx: np.ndarray, step_idx: np.ndarray, name: str) -> None:
+    """Every run must be a whole episode: it starts at step 0, and its number is higher than the last."""
+    wrong = step_idx != 0
+    wrong[1:] |= episode_idx[1:] <= episode_idx[:-1]
+    if not wrong.any():
+        return
+    run = int(wrong.argmax())
+    row, episode, step = first_row[run], episode_idx[run], step_idx[run]
+    before = "comes first"
+    if run:
+        last_episode, last_step = episode_idx[run - 1], row - first_row[run - 1] - 1
+        if (last_episode, last_step + 1) == (episode, step):
+            raise BadInput(f"{name}: h, w or label changes inside episode {episode}, at row {row}.")
+        before = f"follows episode {last_episode}, step {last_step}"
+    raise BadInput(
+        f"{name} is out of order: row {row} (episode {episode}, step {step}) {before}. Rows must be sorted "
+        "by episode_idx, with step_idx counting from 0 in each episode. Sort the table or rebuild it."
+    )

@@ -1,0 +1,76 @@
+"""One version of a six-column frame table, readable from any process."""
+
+import os
+import warnings
+from functools import partial
+
+import lance
+import numpy as np
+import pyarrow as pa
+
+from datafactory.errors import BadInput, DataFactoryError
+from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes
+from datafactory.loaders.process import PerProcess
+from datafactory.store.versions import pin
+
+METADATA_CACHE_BYTES = 64 << 20
+BINARY_COLUMN_BYTES = 1 << 31
+MOST_JPEG_BYTES_PER_PIXEL = 2
+
+# Lance warns at every fork. A forked worker never touches its parent's handle here: it opens its own.
+warnings.filterwarnings("ignore", message="lance is not fork-safe")
+
+
+class FrameTable:
+    def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
+        self.name = os.fspath(path)
+        uri, lance_version = (self.name, version) if "://" in self.name else pin(path, version)
+        try:
+            dataset = lance.dataset(uri, version=lance_version)
+            _check_columns(dataset.schema, self.name)
+            batches = dataset.to_batches(columns=SMALL_COLUMNS, scan_in_order=True)
+            self.episodes = find_episodes(batches, self.name)
+        except BadInput:
+            raise
+        except (ValueError, OSError) as error:
+            wanted = self.name if version is None else f"version {version} of {self.name}"
+            raise BadInput(
+                f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {error}"
+            ) from error
+        # Workers get the manifest itself: a table that is deleted and rebuilt reuses its version numbers.
+        self._dataset = PerProcess(
+            partial(
+                lance.LanceDataset,
+                uri,
+                dataset.version,
+                serialized_manifest=dataset._ds.serialized_manifest(),
+                metadata_cache_size_bytes=METADATA_CACHE_BYTES,
+            )
+        )
+        most_pixels = int((self.episodes.height * self.episodes.width).max(initial=1))
+        self._rows_per_read = max(1, BINARY_COLUMN_BYTES // (MOST_JPEG_BYTES_PER_PIXEL * most_pixels))
+
+    def read(self, rows: np.ndarray) -> dict[int, pa.Buffer | None]:
+        """The JPEG in each of `rows`, uncopied. One read, unless its bytes could overflow a binary column."""
+        distinct = np.unique(rows).tolist()
+        jpegs: list[pa.Buffer | None] = []
+        try:
+            for first in range(0, len(distinct), self._rows_per_read):
+                taken = self._dataset.get().take(distinct[first : first + self._rows_per_read], ["frame"])
+                jpegs.extend(cell.as_buffer() for cell in taken["frame"])
+        except (ValueError, OSError) as error:
+            raise DataFactoryError(
+                f"Cannot read frames from {self.name}. Was the version that this job opened deleted, or "
+                f"freed by `datafactory gc`? {error}"
+            ) from error
+        return dict(zip(distinct, jpegs, strict=True))
+
+
+def _check_columns(schema: pa.Schema, name: str) -> None:
+    if missing := [column for column in (*SMALL_COLUMNS, "frame") if column not in schema.names]:
+        raise BadInput(f"{name} is not a table of video frames: it has no column {', '.join(missing)}.")
+    for column in SMALL_COLUMNS:
+        if not pa.types.is_integer(found := schema.field(column).type):
+            raise BadInput(f"{name}: column {column} must hold integers, not {found}.")
+    if (found := schema.field("frame").type) not in (pa.binary(), pa.large_binary()):
+        raise BadInput(f"{name}: column frame must hold JPEG bytes, not {found}.")
