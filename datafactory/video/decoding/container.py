@@ -1,0 +1,61 @@
+"""Open a video so that nothing but its own bytes is ever read, and pick the track to show."""
+
+import os
+from typing import BinaryIO, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+from datafactory.errors import BadInput
+
+Source = str | os.PathLike[str] | BinaryIO
+
+RAW_FORMATS = {"h264", "hevc", "vvc", "m4v", "mpegvideo", "obu", "av1", "h263", "vc1", "mjpeg"}
+# Playlists, concat scripts and image sequences name other files, so they are not on this list.
+_FORMATS = RAW_FORMATS | {
+    *("mov", "matroska", "avi", "flv", "live_flv", "mpegts", "mpeg", "asf", "ogg", "ivf"),
+    *("mxf", "nut", "dv", "rm", "wtv", "gif", "yuv4mpegpipe"),
+}
+_OPTIONS = {
+    "format_whitelist": ",".join(sorted(_FORMATS)),
+    "protocol_whitelist": "file",
+    "flv_full_metadata": "1",
+}
+_NOT_FOOTAGE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
+
+
+def open_container(source: Source) -> InputContainer:
+    """Open a path, or a seekable binary file from its start."""
+    if isinstance(source, str | os.PathLike):
+        source = "file:" + os.fspath(source)
+    else:
+        source.seek(0)
+    try:
+        container = av.open(source, "r", container_options=_OPTIONS, metadata_errors="replace")
+    except (FileNotFoundError, PermissionError):
+        raise
+    except av.ArgumentError as error:
+        raise BadInput("is not a video: it is a picture, a playlist or another kind of file") from error
+    except av.FFmpegError as error:
+        raise BadInput(f"is not a video, or its header is damaged ({error.strerror})") from error
+    return cast(InputContainer, container)
+
+
+def video_track(container: InputContainer) -> av.VideoStream:
+    """The first video track that is not cover art, set to decode on one thread."""
+    track = next((track for track in container.streams.video if not track.disposition & _NOT_FOOTAGE), None)
+    if track is None:
+        raise BadInput("has no video track")
+    if track.codec_context is None:
+        raise BadInput("has a video track in a codec that FFmpeg cannot decode")
+    for other in container.streams:
+        if other is not track:
+            other.discard = Discard.all
+    track.codec_context.thread_count = 1
+    return track
+
+
+def codec_name(track: av.VideoStream) -> str:
+    """The format's name (av1), whichever decoder serves it (libdav1d)."""
+    return track.codec_context.codec.canonical_name

@@ -1,0 +1,49 @@
+"""From frame positions to JPEGs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+import simplejpeg
+
+from datafactory.video.decoding.frames import Damaged, FrameDecoder
+from datafactory.video.decoding.index import VideoIndex
+from datafactory.video.decoding.picture import Planes, Renderer
+from datafactory.video.decoding.selection import stored_size
+
+__all__ = ["Damaged", "Planes", "encode_jpegs", "scaled_planes"]
+
+
+def encode_jpegs(
+    path: str | os.PathLike[str],
+    index: VideoIndex,
+    positions: np.ndarray,
+    *,
+    short_edge: int,
+    quality: int,
+    decoder: str,
+) -> Iterator[bytes | Damaged]:
+    """One item for each of the increasing positions. No item depends on which others are asked for."""
+    positions, size = np.asarray(positions, np.int64), stored_size(index, short_edge)
+    if decoder == "decord":
+        from datafactory.video.decoding.recipe import recipe_jpegs
+
+        yield from recipe_jpegs(path, index, positions, size, quality)
+    elif decoder == "pyav":
+        for planes in scaled_planes(path, index, positions, size):
+            yield (
+                planes if isinstance(planes, Damaged) else simplejpeg.encode_jpeg_yuv_planes(*planes, quality)
+            )
+    else:
+        raise ValueError(f"decoder is {decoder!r}; use 'pyav' or 'decord'")
+
+
+def scaled_planes(
+    path: str | os.PathLike[str], index: VideoIndex, positions: np.ndarray, size: tuple[int, int]
+) -> Iterator[Planes | Damaged]:
+    """Each frame as it is about to be compressed: the place to measure anything about its pixels."""
+    renderer = Renderer(index, size)
+    with closing(FrameDecoder(path, index)) as decoder:
+        for frame in decoder.frames(positions):
+            yield frame if isinstance(frame, Damaged) else renderer.planes(frame)
