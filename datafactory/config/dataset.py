@@ -11,7 +11,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from pydantic_core import PydanticCustomError
 
 SPLIT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
-CRON_ALIASES = ("@hourly", "@daily", "@weekly", "@monthly")
+_CRON_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
 
 
 def nearest(word: object, choices: list[str]) -> str:
@@ -87,8 +92,9 @@ class DatasetConfig(Model):
     @field_validator("schedule")
     @classmethod
     def _cron_line(cls, line: str | None) -> str | None:
-        if line is None or line in CRON_ALIASES:
-            return line
+        if line is None:
+            return None
+        line = _CRON_ALIASES.get(line, line)
         try:
             if len(line.split()) != 5:
                 raise CronSimError("it needs five fields")

@@ -24,7 +24,9 @@ class Document:
         self.path = path
         try:
             if path.stat().st_size > MAX_BYTES:
-                raise ConfigError(f"{path} is over {MAX_BYTES // 10**6} MB. List sources in a .txt or .csv file.")
+                raise ConfigError(
+                    f"{path} is over {MAX_BYTES // 10**6} MB. List sources in a .txt or .csv file."
+                )
             loader = yaml.SafeLoader(path.read_bytes())
             self._root = loader.get_single_node()
             self._refuse_repeated_keys(self._root, depth=4)
@@ -85,6 +87,8 @@ class Document:
         seen = set()
         for key, value in node.value if depth and isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
-                raise ConfigError(f"{self.path}, line {key.start_mark.line + 1}: '{key.value}' is given twice.")
+                raise ConfigError(
+                    f"{self.path}, line {key.start_mark.line + 1}: '{key.value}' is given twice."
+                )
             seen.add(str(key.value))
             self._refuse_repeated_keys(value, depth - 1)

@@ -44,7 +44,9 @@ class Project:
         """The named datasets, or all of them when none is named."""
         for name in names:
             if name not in self.datasets:
-                raise ConfigError(f"{self.file} has no dataset '{name}'. {nearest(name, list(self.datasets))}")
+                raise ConfigError(
+                    f"{self.file} has no dataset '{name}'. {nearest(name, list(self.datasets))}"
+                )
         return [name for name in self.datasets if name in names or not names]
 
 

@@ -55,7 +55,6 @@ class Cache:
                 if whole[blobs]:
                     yield key, record
 
-
     def put(self, entries: Sequence[tuple[Key, bytes, Sequence[Blob]]]) -> None:
         rows = [(key, record, " ".join(blobs)) for key, record, blobs in entries]
         with self._db:
@@ -81,7 +80,9 @@ class Cache:
             return False
         if stat.st_size != blob_bytes(blob):
             return False
-        if self._db.execute("SELECT mtime_ns FROM blobs WHERE name = ?", (blob,)).fetchone() != (stat.st_mtime_ns,):
+        if self._db.execute("SELECT mtime_ns FROM blobs WHERE name = ?", (blob,)).fetchone() != (
+            stat.st_mtime_ns,
+        ):
             if sha256_of(path) != blob_sha256(blob):
                 return False
             with self._db:

@@ -16,7 +16,13 @@ def acquire(layout: Layout, name: str, on_wait: Callable[[], None] = lambda: Non
     except Timeout:
         on_wait()
         lock.acquire()
-    return lock
+    with gate(layout):
+        return lock
+
+
+def gate(layout: Layout) -> BaseFileLock:
+    """While this is held, no build starts."""
+    return FileLock(layout.state / "gate.lock")
 
 
 def running(layout: Layout) -> list[str]:

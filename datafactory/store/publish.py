@@ -46,7 +46,9 @@ class Publisher:
         for pending in sorted(self._versions.glob(f"*/{_PENDING}")):
             self._finish(pending.parent)
         if self._last_known() is None and self.folder.exists():
-            if not self.folder.is_dir() or any(not each.name.startswith(".") for each in self.folder.iterdir()):
+            if not self.folder.is_dir() or any(
+                not each.name.startswith(".") for each in self.folder.iterdir()
+            ):
                 raise _not_ours(self.folder)
         elif receipt := self.current():
             self._refuse_foreign(receipt.outputs)
@@ -109,7 +111,9 @@ class Publisher:
         known = self._last_known()
         for output in outputs:
             path = self.folder / output
-            if (path.exists() or path.is_symlink()) and not (known and output in known.outputs and self._is_ours(path)):
+            if (path.exists() or path.is_symlink()) and not (
+                known and output in known.outputs and self._is_ours(path)
+            ):
                 raise _not_ours(path)
 
     def _is_ours(self, output: Path) -> bool:

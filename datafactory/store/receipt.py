@@ -1,5 +1,6 @@
 """`receipt.json`: how a published version was made, and what it holds."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 
 from datafactory.errors import DataFactoryError
 from datafactory.store.files import write_atomically
-from datafactory.store.layout import RECEIPT
+from datafactory.store.layout import RECEIPT, STATE
 
 FORMAT = 1
 
@@ -36,7 +37,7 @@ class Receipt(msgspec.Struct, kw_only=True):
     fingerprint: str
     """Equal fingerprints mean equal datasets, so there is nothing to publish."""
     base: str
-    """The folder that relative source names start at, itself relative to the root."""
+    """The folder that relative source names start at, as a path from the root. See `base_folder`."""
     settings: dict[str, Any]
     libraries: dict[str, str]
     counts: dict[str, Any]
@@ -48,6 +49,11 @@ class Receipt(msgspec.Struct, kw_only=True):
     outputs: list[str] = []
     tables: dict[str, int] = {}
     """The Lance version under which each table was published."""
+
+    def base_folder(self, folder: Path) -> Path:
+        """Where relative source names start, given the published or the staged folder."""
+        root = next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
+        return Path(os.path.normpath(root / self.base))
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / RECEIPT, msgspec.json.format(msgspec.json.encode(self)) + b"\n")

@@ -49,7 +49,9 @@ def commit(staged: Path, table: Path) -> int:
         current = lance.dataset(table)
         if _data_files(current) == _data_files(new) and current.schema == new.schema:
             return current.version
-    operation = lance.LanceOperation.Overwrite(new.lance_schema, [each.metadata for each in new.get_fragments()])
+    operation = lance.LanceOperation.Overwrite(
+        new.lance_schema, [each.metadata for each in new.get_fragments()]
+    )
     return lance.LanceDataset.commit(table, operation, commit_message=_COMMIT_MESSAGE).version
 
 

@@ -1,0 +1,26 @@
+"""`datafactory demo`."""
+
+import shlex
+from pathlib import Path
+
+from datafactory.cli.build import build
+from datafactory.cli.terminal import err, print_table, say, short_path
+from datafactory.config import load_project
+from datafactory.demo import make_demo
+
+
+def run(folder: Path, workers: int | None) -> int:
+    say(f"Making sample inputs in {folder}")
+    project = load_project(make_demo(folder.absolute()))
+    status = build(project, dict.fromkeys(project.datasets), workers=workers)
+    if not status:
+        first = next(iter(project.datasets))
+        say("\nTry next:", "bold")
+        steps = [
+            (f"cd {shlex.quote(short_path(project.base))}", ""),
+            (f"datafactory inspect {first}", "# what was published"),
+            ("datafactory ui", "# lineage, checks and previews in a browser"),
+            ("datafactory build", "# again, after you change datafactory.yaml or add a file"),
+        ]
+        print_table(["", ""], steps, console=err)
+    return status

@@ -1,0 +1,85 @@
+"""`datafactory inspect`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from datafactory.cards.markdown import splits_table
+from datafactory.cli.targets import resolve
+from datafactory.cli.terminal import out, print_table, say, short_path, size
+from datafactory.errors import ConfigError
+from datafactory.pipeline.builder import builder_class
+from datafactory.pipeline.checks import some
+from datafactory.pipeline.draft import Foreign
+from datafactory.store.history import changes
+from datafactory.store.inventory import read_inventory
+from datafactory.store.layout import SOURCES
+from datafactory.store.receipt import Receipt, read_receipt
+from datafactory.store.versions import kept_versions, version_folder
+
+_SOURCE_COLUMNS = ("source", "status", "split", "label", "rate", "stride", "episodes", "samples", "reason")
+_MOST_VERSIONS = 10
+
+
+def run(target: str, diff: tuple[int, int] | None) -> None:
+    path, found = resolve(target)
+    if diff and isinstance(found, Foreign):
+        raise ConfigError(f"{target} was not published by datafactory, so it has no versions to compare.")
+    if isinstance(found, Foreign):
+        say(short_path(path), "bold", out)
+        print_table(
+            ["", ""],
+            [(name, f"{value:,}" if type(value) is int else value) for name, value in found.facts.items()],
+        )
+        _section("Schema", ["", ""], found.schema.items())
+    elif diff:
+        rows = changes(*(version_folder(path, version) for version in diff))
+        say(f"{found.name}, version {diff[0]} to {diff[1]}{'' if rows else ': no differences'}", "bold", out)
+        print_table(["", "", ""], rows, most=len(rows))
+    else:
+        _published(path, found)
+
+
+def _published(folder: Path, receipt: Receipt) -> None:
+    size_bytes = sum(row[1] for row in read_inventory(folder))
+    say(
+        f"{receipt.name}: {receipt.kind}, version {receipt.version}, {size(size_bytes)} in {short_path(folder)}",
+        "bold",
+        out,
+    )
+    print_table(*splits_table(receipt))
+    if receipt.classes:
+        say(f"\nClasses ({len(receipt.classes):,})", "bold", out)
+        say("  " + some([f"{number} {name}" for number, name in enumerate(receipt.classes)], 20), console=out)
+    _section("Schema", ["", ""], builder_class(receipt.kind).schema(folder, receipt).items())
+
+    sources = pq.ParquetFile(folder / SOURCES).read()
+    statuses = Counter(sources["status"].to_pylist())
+    columns = [
+        name
+        for name in _SOURCE_COLUMNS
+        if name in sources.column_names and sources[name].null_count < len(sources)
+    ]
+    left_out_first = sources.sort_by("status").select(columns).to_pydict()
+    title = f"Sources ({', '.join(f'{count:,} {status}' for status, count in statuses.items())})"
+    _section(title, columns, zip(*left_out_first.values(), strict=True))
+
+    kept, rows = list(kept_versions(folder).values()), []
+    for older, newer in list(zip([None, *kept], kept, strict=False))[-_MOST_VERSIONS:]:
+        if version := read_receipt(newer):
+            kinds = Counter(row[0] for row in changes(older, newer)) if older else {}
+            rows.append(
+                (version.version, version.created, ", ".join(f"{n:,} {what}" for what, n in kinds.items()))
+            )
+    _section(
+        f"Versions ({len(kept)} kept)",
+        ["version", "built", "changes"],
+        rows or [(receipt.version, receipt.created, "")],
+    )
+
+
+def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    say(f"\n{title}", "bold", out)
+    print_table(header, rows)

@@ -1,0 +1,38 @@
+"""What `NAME or PATH` stands for."""
+
+import os
+from pathlib import Path
+
+from datafactory.config import KINDS, find_config, load_project
+from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.pipeline.builder import builder_class
+from datafactory.pipeline.draft import Foreign
+from datafactory.store.layout import Layout
+from datafactory.store.receipt import Receipt, read_receipt
+from datafactory.store.versions import owner
+
+
+def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
+    """A published dataset's folder and receipt, or a path with data made elsewhere.
+
+    A dataset's name wins over a folder of that name, which usually holds its sources.
+    """
+    path = Path(os.path.abspath(target))
+    if target.replace("_", "").isalnum() and find_config().exists():
+        project = load_project()
+        if target in project.datasets or not path.exists():
+            folder = Layout(project.root).published(*project.select([target]))
+            if receipt := read_receipt(folder):
+                return folder, receipt
+            raise DataFactoryError(f"{target} is not published yet. Run `datafactory build {target}`.")
+    if not path.exists():
+        raise ConfigError(f"{target} does not exist, and no config here has a dataset of that name.")
+    found = owner(path)
+    if found and any((found[0] / output).is_relative_to(path) for output in found[1].outputs):
+        return found
+    for kind in KINDS:
+        if foreign := builder_class(kind).foreign(path):
+            return path, foreign
+    raise ConfigError(
+        f"{target} is not a published dataset, a Lance table, a Zarr store, TFRecords or a .csd file."
+    )

@@ -1,0 +1,35 @@
+"""`datafactory ui`."""
+
+import os
+import signal
+import socket
+import sys
+
+from datafactory.cli.terminal import say
+from datafactory.config import load_project
+from datafactory.errors import ConfigError
+from datafactory.orchestration.instance import dagster_home, open_instance
+
+_HOST = "127.0.0.1"
+
+
+def run(port: int) -> None:
+    """Become `dagster dev`, with the instance that `datafactory build` records in."""
+    project = load_project()
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        raise ConfigError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
+        ) from None
+    open_instance(project).dispose()
+    home = dagster_home(project)
+    settings = {"DAGSTER_HOME": home, "DATAFACTORY_CONFIG": project.file, "PYTHONWARNINGS": "ignore"}
+    if "DATAFACTORY_ROOT" in os.environ:
+        settings["DATAFACTORY_ROOT"] = project.root
+    say(f"The UI will be at http://{_HOST}:{port}/asset-groups in a few seconds. Ctrl-C stops it.", "bold")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's `&` ignores it, and Dagster would inherit that.
+    os.chdir(home)
+    command = ["-m", "dagster", "dev", "-m", "datafactory.definitions", "-h", _HOST, "-p", str(port)]
+    environment = os.environ | {name: str(value) for name, value in settings.items()}
+    os.execve(sys.executable, [sys.executable, *command, "--log-level", "warning"], environment)

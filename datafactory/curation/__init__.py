@@ -1,0 +1,1 @@
+"""Deciding what goes where: splits and class numbers."""

@@ -1,0 +1,43 @@
+"""A small project with sample inputs of every kind, made without a network."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+
+from datafactory.config import KINDS, Project, find_config, load_project
+from datafactory.config.project import FILE_NAME
+from datafactory.errors import ConfigError
+from datafactory.store.files import write_atomically
+from datafactory.store.layout import STATE
+
+_HEAD = "# The datafactory demo. Change a setting or add a file, then run `datafactory build`.\n"
+
+
+def make_demo(folder: Path) -> Path:
+    """Write the inputs and the config into a new or empty folder, unless it has them. Returns the config."""
+    config, started = folder / FILE_NAME, folder / STATE / "demo.lock"
+    if folder.exists() and not started.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} is not empty and is not a demo. Name a new folder: datafactory demo DIR")
+    started.parent.mkdir(parents=True, exist_ok=True)
+    started.touch()
+    with FileLock(started.with_name("making.lock")):
+        if not config.exists():
+            kinds = [
+                import_module(f"datafactory.{kind}.demo")
+                for kind in KINDS
+                if find_spec(f"datafactory.{kind}.demo")
+            ]
+            for kind in kinds:
+                kind.make_inputs(folder)
+            write_atomically(config, f"{_HEAD}datasets:\n{''.join(kind.CONFIG for kind in kinds)}".encode())
+    return config
+
+
+def project_or_demo() -> Project:
+    """The project that the CLI would find. Where there is none, the demo in `./demo`."""
+    if os.environ.get("DATAFACTORY_CONFIG") or find_config().exists():
+        return load_project()
+    return load_project(make_demo(Path("demo").absolute()))

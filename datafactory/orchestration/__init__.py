@@ -1,0 +1,5 @@
+"""Assets, checks, jobs, schedules and sensors. This is the only package that imports Dagster."""
+
+from datafactory.orchestration.defs import build_defs
+
+__all__ = ["build_defs"]

@@ -1,0 +1,53 @@
+"""The Dagster instance that `datafactory build` records in and `datafactory ui` shows."""
+
+import os
+import time
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from datafactory.config import Project
+from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG
+from datafactory.store import locks
+from datafactory.store.files import write_atomically
+from datafactory.store.layout import Layout
+
+_SETTINGS = b"""\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+# Capturing a run's output would take the terminal away from the progress bar.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+"""
+_STARTING_SECONDS = 30
+
+
+def dagster_home(project: Project) -> Path:
+    return (
+        Path(os.environ.get("DAGSTER_HOME") or Layout(project.root).state / "dagster").expanduser().absolute()
+    )
+
+
+def open_instance(project: Project) -> dg.DagsterInstance:
+    """The instance in `DAGSTER_HOME` if that is set, and otherwise one under the root."""
+    home = dagster_home(project)
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "setup.lock"):
+        if not (home / "dagster.yaml").exists() and not (home / "history").exists():
+            write_atomically(home / "dagster.yaml", _SETTINGS)
+        instance = dg.DagsterInstance.from_config(str(home))
+        _close_killed_runs(instance, project)
+    return instance
+
+
+def _close_killed_runs(instance: dg.DagsterInstance, project: Project) -> None:
+    idle = sorted(set(project.datasets).difference(locks.running(Layout(project.root))))
+    started = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={ROOT_TAG: str(project.root)})
+    for record in instance.get_run_records(started):
+        settled = time.time() - record.update_timestamp.timestamp() > _STARTING_SECONDS
+        if settled and record.dagster_run.tags.get(DATASET_TAG) in idle:
+            instance.report_run_failed(record.dagster_run, "The process of this run was killed.")

@@ -1,0 +1,45 @@
+"""Running the datasets' jobs in this process, as `datafactory build` does."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+from sqlalchemy.exc import OperationalError
+
+from datafactory.errors import DataFactoryError
+from datafactory.orchestration.assets import RESOURCE
+from datafactory.orchestration.defs import build_defs, job_name
+from datafactory.orchestration.instance import open_instance
+from datafactory.pipeline.dispatch import storage_message
+from datafactory.pipeline.session import Result, Session
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Result]]:
+    """Run each dataset's job, record it in the project's instance, and yield what came of it."""
+    defs = build_defs(session.project)
+    try:
+        with open_instance(session.project) as instance:
+            for name in names:
+                run = defs.resolve_job_def(job_name(name)).execute_in_process(
+                    _QUIET, instance, resources={RESOURCE: session}, raise_on_error=False
+                )
+                session.release()
+                result = session.results.setdefault(name, Result())
+                refused = result.outcome and not result.outcome.published
+                if not run.success and not result.error and not refused:
+                    result.error = _unexpected(run)
+                yield name, result
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
+    except (OSError, sqlite3.OperationalError, OperationalError) as error:
+        raise DataFactoryError(storage_message(session.project.root, getattr(error, "orig", error))) from None
+
+
+def _unexpected(run: dg.ExecuteInProcessResult) -> DataFactoryError:
+    errors = [event.step_failure_data.error for event in run.get_step_failure_events()]
+    text = "".join(error.to_string() for error in errors if error)
+    if "DagsterExecutionInterruptedError" in text:
+        raise KeyboardInterrupt
+    return DataFactoryError(f"The run failed unexpectedly.\n{text}")

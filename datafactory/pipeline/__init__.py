@@ -1,0 +1,1 @@
+"""The steps that every kind of dataset shares: gather, transform, audit, publish."""

@@ -1,0 +1,72 @@
+"""The audits that every kind has."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from textwrap import shorten
+
+import pyarrow.parquet as pq
+
+from datafactory.store.layout import SOURCES
+from datafactory.store.receipt import Check, Receipt
+
+NO_FAILURES = "Nothing failed, or no more than `max_failed` allows."
+SPLITS_DISJOINT = "No source's content, and no group, is in two splits."
+
+
+class AuditFailed(Exception):
+    """Raised by an audit, with what is wrong."""
+
+
+def run_check(name: str, audit: Callable[[], str]) -> Check:
+    """Run an audit that returns what it found in order. Data that cannot be read fails it too."""
+    try:
+        return Check(name, True, audit())
+    except AuditFailed as error:
+        return Check(name, False, str(error))
+    except (OSError, ValueError, KeyError, IndexError) as error:
+        return Check(name, False, f"the data cannot be read: {shorten(str(error), 300)}")
+
+
+def no_failures(receipt: Receipt) -> Check:
+    allowed = receipt.settings["max_failed"]
+    if receipt.failed <= allowed:
+        detail = (
+            f"{receipt.failed} failed and left out; max_failed is {allowed}"
+            if receipt.failed
+            else "nothing failed"
+        )
+        return Check("no_failures", True, detail)
+    named = some([f"{each.source}: {each.reason}" for each in receipt.failures], separator="; ")
+    return Check("no_failures", False, f"{named}. {no_failures_advice(receipt)}")
+
+
+def no_failures_advice(receipt: Receipt) -> str:
+    return (
+        f"{receipt.failed:,} failed, and max_failed is {receipt.settings['max_failed']}. Fix or remove what failed, "
+        f"list it under `exclude`, or set `max_failed: {receipt.failed}` to publish the rest."
+    )
+
+
+def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
+    """Given the `(source, split)` of all that is stored, find content or a group that is in two splits."""
+    table = pq.ParquetFile(folder / SOURCES).read(["source", "sha256", "group"]).to_pydict()
+    splits_of: dict[str, set[str]] = defaultdict(set)
+    for source, split in placements:
+        splits_of[source].add(split)
+    first: dict[str, tuple[str, str]] = {}
+    for source, sha256, group in zip(*table.values(), strict=True):
+        for split in sorted(splits_of.get(source, ())):
+            for tie in filter(None, (sha256, group and f"group:{group}")):
+                other, other_split = first.setdefault(tie, (source, split))
+                if other_split != split:
+                    raise AuditFailed(
+                        f"{other} in '{other_split}' and {source} in '{split}' share content or a group"
+                    )
+    return f"each of {len(splits_of):,} sources is in one split"
+
+
+def some(texts: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    """The first few of a list, and how many more there are."""
+    more = f"{separator}and {len(texts) - most:,} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + more

@@ -1,0 +1,127 @@
+"""What a dataset remembers from one version to the next: who is in which split, and the class numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datafactory.config import DatasetConfig
+from datafactory.curation.classes import number_classes
+from datafactory.curation.groups import connected
+from datafactory.curation.splits import Unit, assign_splits
+from datafactory.errors import ConfigError
+from datafactory.pipeline.source import Source
+from datafactory.store.layout import LEDGER
+from datafactory.store.receipt import read_receipt
+
+
+@dataclass
+class Ledger:
+    """Splits by key: `sha256:`, `group:` or `name:` and a value. A key stays after its source has gone."""
+
+    config: DatasetConfig
+    pins: dict[str, str] = field(default_factory=dict)
+    classes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path, config: DatasetConfig) -> "Ledger | None":
+        """The ledger of a published folder, if it has a whole one."""
+        receipt = read_receipt(folder)
+        try:
+            columns = pq.ParquetFile(folder / LEDGER).read().to_pydict()
+        except (OSError, pa.ArrowInvalid):
+            return None
+        if receipt is None:
+            return None
+        pins = dict(zip(columns["key"], columns["split"], strict=True))
+        return cls(config, pins if same_splitting(receipt.settings, config) else {}, receipt.classes)
+
+    def write(self, folder: Path) -> None:
+        keys = sorted(self.pins)
+        columns = {"key": keys, "split": [self.pins[key] for key in keys]}
+        pq.write_table(pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string()))), folder / LEDGER)
+
+    def number(self, labels: Iterable[str | None]) -> dict[str, int]:
+        """Each class's number, after adding any new ones among `labels`."""
+        self.classes = number_classes({label for label in labels if label is not None}, self.classes)
+        return {name: number for number, name in enumerate(self.classes)}
+
+    def split_names(
+        self, weights: Mapping[str, float], strata: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Splits for units that are not files, such as the video ids inside one."""
+        units = [
+            Unit(name, weight, (strata or {}).get(name), self._pinned([f"id:{name}"]))
+            for name, weight in weights.items()
+        ]
+        chosen = dict(zip(weights, assign_splits(units, self.config.splits, self.config.seed), strict=True))
+        self.pins.update((f"id:{name}", split) for name, split in chosen.items())
+        return chosen
+
+    def split_sources(
+        self,
+        sources: Sequence[Source],
+        weights: Sequence[float],
+        strata: Sequence[str | None] | None = None,
+        remember: bool = True,
+    ) -> list[str]:
+        """Set the `split` of every usable source, and return the names of the splits that are asked for.
+
+        Sources with the same content or group stay together, also when the link is a skipped copy, so
+        pass all of them. `strata` are the labels unless given. Without `remember`, this is only a forecast.
+        """
+        groups = [
+            (members, usable)
+            for members in connected([_ties(source) for source in sources])
+            if (usable := [member for member in members if sources[member].usable])
+        ]
+        units = []
+        for members, usable in groups:
+            together = [sources[member] for member in members]
+            identity = min(sources[member].sha256 for member in usable)
+            stratum = strata[usable[0]] if strata else sources[usable[0]].label
+            split = _given_split(together) or (self._pinned(_keys(together)) if self.pins else None)
+            units.append(Unit(identity, sum(weights[member] for member in usable), stratum, split))
+        chosen = assign_splits(units, self.config.splits, self.config.seed)
+        for (_, usable), split in zip(groups, chosen, strict=True):
+            for member in usable:
+                sources[member].split = split
+            if remember:
+                self.pins.update(dict.fromkeys(_keys([sources[member] for member in usable]), split))
+
+        given = [source.given_split for source in sources if source.given_split]
+        shared_out = not given or any(source.usable and not source.given_split for source in sources)
+        return list(dict.fromkeys([*(self.config.splits if shared_out else ()), *sorted(set(given))]))
+
+    def _pinned(self, keys: list[str]) -> str | None:
+        return next((self.pins[key] for key in keys if self.pins.get(key) in self.config.splits), None)
+
+
+def same_splitting(settings: Mapping[str, object], config: DatasetConfig) -> bool:
+    """Whether splits made under `settings` still hold. New shares or a new seed deal everything again."""
+    return (settings.get("splits"), settings.get("seed")) == (config.splits, config.seed)
+
+
+def _ties(source: Source) -> list[str]:
+    content = [f"sha256:{source.sha256}"] if source.sha256 else []
+    return [*content, f"group:{source.group}"] if source.group else content
+
+
+def _keys(sources: list[Source]) -> list[str]:
+    """Content and group come first. The name keeps a file in its split when it is edited."""
+    return [key for source in sources for key in _ties(source)] + [
+        f"name:{source.name}" for source in sources
+    ]
+
+
+def _given_split(sources: list[Source]) -> str | None:
+    given = {source.given_split: source for source in sources if source.given_split and source.usable}
+    if len(given) > 1:
+        (one_split, one), (other_split, other), *_ = given.items()
+        raise ConfigError(
+            f"{one.name} is listed for '{one_split}' and {other.name} for '{other_split}', but they share "
+            "their content or their group, and would leak from one split to the other. Give them one split."
+        )
+    return next(iter(given), None)

@@ -1,0 +1,57 @@
+"""What a build tells the terminal and the run log while it works."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Activity:
+    """A stretch of work with a known size."""
+
+    title: str
+    total: float
+    unit: str
+    done: float = 0
+    finished: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+    def describe(self) -> str:
+        """Amount, rate and time left, such as `512 of 9,000 frames, 250/s, 0:34 left`."""
+        scale, unit = (1e6, "MB") if self.unit == "bytes" else (1, self.unit)
+        seconds = max(time.monotonic() - self.started, 1e-3)
+        rate = self.done / seconds
+        parts = [f"{self.done / scale:,.0f} of {self.total / scale:,.0f} {unit}"]
+        if rate:
+            parts.append(f"{rate / scale:,.{0 if rate / scale >= 10 else 1}f}/s")
+        if self.finished:
+            parts.append(f"took {clock(seconds)}")
+        elif rate:
+            parts.append(f"{clock(max(self.total - self.done, 0) / rate)} left")
+        return ", ".join(parts)
+
+
+Listener = Callable[[Activity | str], None]
+"""Hears of an activity whenever it advances, and of messages."""
+
+
+class ProgressLines:
+    """A listener for logs, which writes a line for each activity every few seconds."""
+
+    def __init__(self, write: Callable[[str], object], every_seconds: float = 5) -> None:
+        self._write, self._every_seconds = write, every_seconds
+        self._written_at = 0.0
+
+    def __call__(self, event: Activity | str) -> None:
+        now = time.monotonic()
+        if isinstance(event, str):
+            self._write(event)
+        elif event.finished or now - max(self._written_at, event.started) > self._every_seconds:
+            self._write(f"{event.title}: {event.describe()}")
+            self._written_at = now
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"

@@ -1,0 +1,48 @@
+"""One input of a dataset, and what became of it."""
+
+import os
+from typing import Literal
+
+import msgspec
+
+
+class Source(msgspec.Struct, gc=False):
+    """A file, or the stretch of one that a manifest row names. It counts as stored until it is left out."""
+
+    name: str
+    path: str = ""
+    url: str | None = None
+    size: int = 0
+    mtime_ns: int = 0
+    sha256: str = ""
+    folders: tuple[str, ...] = ()
+    label: str | None = None
+    start: float | None = None
+    end: float | None = None
+    group: str | None = None
+    given_split: str | None = None
+    """The split that the user chose, in a manifest or by folder."""
+    split: str | None = None
+    status: Literal["stored", "skipped", "failed"] = "stored"
+    reason: str | None = None
+    work: Literal["none", "reused", "computed"] = "none"
+
+    @property
+    def usable(self) -> bool:
+        return self.status == "stored"
+
+    def skip(self, reason: str) -> None:
+        self.status, self.reason, self.split = "skipped", reason, None
+
+    def fail(self, reason: str) -> None:
+        self.status, self.reason, self.split = "failed", reason, None
+
+    def change(self) -> str | None:
+        """How the file differs from when it was listed, if it does."""
+        try:
+            stat = os.stat(self.path)
+        except OSError:
+            return "it vanished during the build"
+        if (stat.st_size, stat.st_mtime_ns) != (self.size, self.mtime_ns):
+            return "it changed during the build; build again when it is complete"
+        return None
