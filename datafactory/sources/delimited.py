@@ -103,8 +103,8 @@ def _rows(path: Path, header: Header, min_cells: int) -> Iterator[tuple[int, lis
             if any(map(str.strip, cells)):
                 if len(cells) < min_cells or any(map(str.strip, cells[width:])):
                     raise BadInput(
-                        f"{path}, line {line}: the row has {len(cells)} cells and the header has {width}. Give "
-                        f"each column one cell, and put quotes around a cell that holds {header.separator!r}."
+                        f"{path}, line {line}: the row has {len(cells)} cells and the header has {width}. "
+                        f"Give each column one cell, and quote a cell that holds {header.separator!r}."
                     )
                 yield line, cells[:width] + [""] * (width - len(cells))
             line += len(record)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from datafactory.sources.urls import public_url
+from datafactory.sources.urls import file_name, public_url
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^/\]]+\]|\.\w+$|.", re.DOTALL)
@@ -95,10 +95,9 @@ class Exclusions:
     def reason_for_url(self, url: str) -> str | None:
         """Why the URL is left out. It may be given with or without its secrets."""
         name = public_url(url)
-        file_name = name.partition("?")[0].rpartition("/")[2]
         for pattern in self._patterns:
             if pattern in (url, name) or any(
-                fnmatch.fnmatchcase(text, pattern) for text in (name, file_name)
+                fnmatch.fnmatchcase(text, pattern) for text in (name, file_name(url))
             ):
                 return f"excluded by {public_url(pattern)!r}"
         return None

@@ -99,7 +99,8 @@ class _Lister:
             self._add_folder(glob.folder, glob, f"{origin}: the pattern {printable(path)}", suffix)
         else:
             raise ConfigError(
-                f"{origin}: {public_url(printable(path))} does not exist. Correct the path, or connect its drive."
+                f"{origin}: {public_url(printable(path))} does not exist. "
+                "Correct the path, or connect its drive."
             )
 
     def finish(self) -> Listing:

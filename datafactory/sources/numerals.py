@@ -33,7 +33,7 @@ def _tidy(cell: str) -> str:
 
 
 def parse_number(cell: str, decimal_mark: str | None) -> float:
-    """The cell's number, or NaN for none. `decimal_mark` settles `1,234`. A `ValueError` says what is wrong."""
+    """The cell's number, or NaN for none. `decimal_mark` settles `1,234`. A `ValueError` says why not."""
     text = _tidy(cell)
     if text in _MISSING:
         return math.nan

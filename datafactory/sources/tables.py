@@ -123,7 +123,7 @@ class Table:
         cells = self.strings(column)
         distinct = pc.unique(cells)
         marks = _proven_marks(distinct) or self._table_marks
-        # With no proof in the table, a point is a decimal point, and semicolons go with decimal commas.
+        # With no proof, a point is a decimal point, and semicolons go with decimal commas.
         mark = next(iter(marks)) if len(marks) == 1 else None
         values = np.empty(len(distinct))
         for position, cell in enumerate(distinct.to_pylist()):
@@ -146,7 +146,7 @@ class Table:
 
 
 def _proven_marks(cells: pa.Array | pa.ChunkedArray) -> set[str]:
-    """The marks that some cell uses as a decimal mark beyond doubt, as `2,5` does and `2,500` does not."""
+    """The marks that some cell proves to be decimal marks, as `2,5` does and `2,500` does not."""
     return {
         mark
         for mark, pattern in numerals.FRACTION.items()

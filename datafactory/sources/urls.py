@@ -7,7 +7,8 @@ from urllib.parse import unquote, unquote_plus
 MASK = "***"
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
-_USERINFO = re.compile(r"(?<=://)([^/?#:\s]*)(?::([^/?#\s]*))?@")
+# People paste passwords with / or # unescaped, so anything after the colon that is not a port is one.
+_USERINFO = re.compile(r"(?<=://)([^/?#:\[\s]*)(?::([^/?#\s]*|(?!\d*[/?#])[^@\s]*))?@")
 _PARAMETER = re.compile(r"(?<=[?&;#])([^=&;#?\s]+)=([^&;#\s]*)")
 _URL_IN_TEXT = re.compile(r"(?:\bhttps?://|(?<=\s)/)[^\s'\"<>]+", re.IGNORECASE)
 _SECRET_KEY = re.compile(
@@ -29,6 +30,15 @@ def scheme_of(text: str) -> str | None:
     return match[1].lower() if match else None
 
 
+def host_of(url: str) -> str:
+    return re.split(r"[/?#]", _USERINFO.sub("", url).partition("://")[2])[0].lower().removeprefix("www.")
+
+
+def file_name(url: str) -> str:
+    """The last part of the URL's path. It is a stranger's text: never use it as a path."""
+    return unquote(re.split(r"[?#]", url)[0].rpartition("/")[2])
+
+
 def _mask_parameter(match: re.Match[str]) -> str:
     key, value = match.groups()
     holds_url = "://" in unquote(value) and public_url(unquote(value)) != unquote(value)
@@ -37,7 +47,8 @@ def _mask_parameter(match: re.Match[str]) -> str:
 
 def public_url(url: str) -> str:
     """The URL without its user name and password, and with secret-looking query values masked."""
-    return _PARAMETER.sub(_mask_parameter, _USERINFO.sub("", url))
+    public = _PARAMETER.sub(_mask_parameter, _USERINFO.sub("", url))
+    return public.encode(errors="backslashreplace").decode()
 
 
 def redact(text: str, *urls: str) -> str:
