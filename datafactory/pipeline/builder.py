@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from datafactory.config import DatasetConfig, Project
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.checks import no_failures
-from datafactory.pipeline.draft import Draft, Foreign, Outcome, sources_table
+from datafactory.pipeline.draft import Details, Draft, Foreign, Outcome, sources_table
 from datafactory.pipeline.ledger import Ledger
 from datafactory.pipeline.lock_file import LockFile, public_settings
 from datafactory.pipeline.source import Source
@@ -90,6 +90,11 @@ class Builder(ABC, Generic[Config]):
     @abstractmethod
     def usage(cls, folder: Path, receipt: Receipt) -> str:
         """A few lines of Python that load it."""
+
+    @classmethod
+    def details(cls, folder: Path, receipt: Receipt) -> Details:
+        """The kind's own tables for the card and `inspect`."""
+        return {}
 
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:

@@ -28,6 +28,8 @@ def write_card(builder: Builder[Any]) -> Receipt:
     text = markdown.card(
         receipt, builder.schema(folder, receipt), _left_out(folder), builder.usage(folder, receipt)
     )
+    for title, table in builder.details(folder, receipt).items():
+        text += f"\n## {title}\n\n{markdown.table(*table)}\n"
     if old != text.encode() or not (folder / PREVIEW).exists():
         write_atomically(folder / PREVIEW, jpeg_bytes(builder.preview(folder, receipt)))
         write_atomically(folder / CARD, text.encode())
