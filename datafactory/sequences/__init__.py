@@ -1,7 +1,46 @@
-"""Multimodal sequences: read and write CMU-MultimodalSDK's .csd files, and align them."""
+"""Multimodal sequences: .csd files, alignment and folds. Names load on first use, so workers stay light."""
 
-from datafactory.sequences.alignment import Alignment, align
-from datafactory.sequences.csd import CsdFile, read_csd, write_csd
-from datafactory.sequences.entries import Entry, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Alignment", "CsdFile", "Entry", "Sequence", "align", "read_csd", "write_csd"]
+if TYPE_CHECKING:
+    from datafactory.sequences.alignment import Alignment, align
+    from datafactory.sequences.arrays import load_folds
+    from datafactory.sequences.csd import read_csd, write_csd
+    from datafactory.sequences.entries import Entry, Sequence
+    from datafactory.sequences.folds import read_folds
+    from datafactory.sequences.timed_table import read_timed_table
+
+__all__ = [
+    "Alignment",
+    "Entry",
+    "Sequence",
+    "align",
+    "load_folds",
+    "read_csd",
+    "read_folds",
+    "read_timed_table",
+    "write_csd",
+]
+
+_MODULES = {
+    "Alignment": "alignment",
+    "Entry": "entries",
+    "Sequence": "entries",
+    "align": "alignment",
+    "load_folds": "arrays",
+    "read_csd": "csd",
+    "read_folds": "folds",
+    "read_timed_table": "timed_table",
+    "write_csd": "csd",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

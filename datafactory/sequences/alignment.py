@@ -7,10 +7,10 @@ from typing import Any
 from datafactory.errors import BadInput
 from datafactory.sequences.entries import Entry, Sequence, about, keys_by_video, load_video
 from datafactory.sequences.layout import Layout, odd_videos
-from datafactory.sequences.plan import Collapse, make_plan
+from datafactory.sequences.plan import Collapse, make_plan, no_shared_video
 from datafactory.sequences.report import Report
 from datafactory.sequences.segments import LABELS, Segments
-from datafactory.sequences.tracks import Track
+from datafactory.sequences.tracks import Track, make_track
 
 
 class Alignment(Mapping[str, Sequence]):
@@ -71,7 +71,7 @@ def align(
             with about(f"{getattr(sources[name], 'path', name)}, video {video}"):
                 entry = load_video(sources[name], keys[name][video])
                 steps = entry.intervals if steps is None else steps
-                tracks[video][name] = plan.track(name, entry, steps)
+                tracks[video][name] = make_track(entry, steps, plan.rules[name])
 
     report, layouts = Report(dropped=dropped), {}
     metadata = {name: getattr(sequence, "metadata", {}) for name, sequence in sources.items()}
@@ -85,9 +85,7 @@ def align(
     results = []
     for video in videos:
         own_keys = {name: keys[name][video] for name in sources}
-        segments, dropped = plan.segments(
-            plan.video(video, tracks.pop(video), own_keys, layouts), own_keys, layouts
-        )
+        segments, dropped = plan.segments(video, tracks.pop(video), own_keys, layouts)
         report.add_segments(segments, dropped)
         results.append(segments)
     index = _Index(results)
@@ -95,11 +93,6 @@ def align(
         {name: _Aligned(index, name, layout, metadata[name]) for name, layout in layouts.items()},
         report,
     )
-
-
-def no_shared_video(videos: Mapping[str, Mapping[str, Any]]) -> str:
-    examples = "; ".join(f"{name} has {', '.join(list(ids)[:3]) or 'none'}" for name, ids in videos.items())
-    return f"No video id is in every sequence. For example, {examples}."
 
 
 class _Index:

@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,9 +52,13 @@ class CsdFile(Sequence):
             if len(roots) != 1 or not isinstance(roots[0]["data"], h5py.Group):
                 raise BadInput(f"{path} is not a .csd file: it needs one top-level group that holds `data`")
             self._data = roots[0]["data"]
-            self._keys = dict.fromkeys(sorted(self._data, key=split_key))
             stored = {key: _metadata_value(value) for key, value in roots[0].get("metadata", {}).items()}
             self.metadata = {"root name": roots[0].name[1:], **stored}
+
+    @cached_property
+    def _keys(self) -> dict[str, None]:
+        with self._reading(f"{self.path}"):
+            return dict.fromkeys(sorted(self._data, key=split_key))
 
     def __getitem__(self, key: str) -> Entry:
         if key not in self._keys:
@@ -78,6 +83,11 @@ class CsdFile(Sequence):
         if mask is None or mask.shape != (len(entry.intervals),):
             return entry
         return Entry(entry.intervals, entry.features, mask.astype(bool))
+
+    def count_rows(self, key: str) -> int:
+        """An entry's number of rows, without reading them."""
+        with self._reading(f"{self.path}, video {key}"):
+            return h5py.h5d.open(self._data.id, f"{key}/features".encode()).shape[0]
 
     def __contains__(self, key: object) -> bool:
         return key in self._keys

@@ -62,6 +62,11 @@ def is_text(features: np.ndarray) -> bool:
     return features.dtype.kind == "S"
 
 
+def decode(features: np.ndarray) -> list[str]:
+    """Every cell as text. A fixed width can have cut a word's last character in two."""
+    return [cell.decode(errors="replace") for cell in features.ravel().tolist()]
+
+
 def split_key(key: str) -> tuple[str, int]:
     """`id[k]` as (id, k), and a plain id as (id, -1). Sorting by this gives the order used everywhere."""
     match = _NUMBERED_KEY.fullmatch(key)

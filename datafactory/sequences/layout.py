@@ -37,7 +37,7 @@ class Layout:
     def conform(self, track: Track) -> Track:
         """Give a track this type, and give one with no data, which cannot know it, this width."""
         dtype = np.dtype("S1" if self.text else self.dtype)
-        if not track.facts.has_data:
+        if not track.facts.covered:
             return replace(track, features=np.zeros((len(track.mask), self.width), dtype))
         return track if self.text else replace(track, features=track.features.astype(dtype, copy=False))
 
@@ -52,7 +52,7 @@ def odd_videos(facts: Mapping[str, Facts]) -> dict[str, str]:
     results = {
         video: f"{' + '.join(map(str, fact.widths))} values once collapsed"
         for video, fact in facts.items()
-        if fact.has_data
+        if fact.covered
     }
     odd: dict[str, str] = {}
     for kinds in (sources, results):
@@ -69,7 +69,7 @@ def odd_videos(facts: Mapping[str, Facts]) -> dict[str, str]:
 
 def find_layout(facts: list[Facts], rule: Rule, metadata: Mapping[str, Any], in_step: bool) -> Layout:
     """The layout of videos that agree, in the widest type that any of them has."""
-    known = [f for f in facts if f.has_data] or [f for f in facts if f.rows]
+    known = [f for f in facts if f.covered] or [f for f in facts if f.rows]
     if not known:
         return Layout("float32", (1,), ("0",), in_step)
     first = known[0]

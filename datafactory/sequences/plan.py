@@ -1,17 +1,14 @@
 """The choices of one alignment, checked once, and the steps that `align` and the builder both take."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from datafactory.errors import ConfigError
 from datafactory.sequences.collapse import BUILT_IN, Reducer
-from datafactory.sequences.entries import Entry
 from datafactory.sequences.layout import Layout, find_layout
 from datafactory.sequences.segments import LABELS, Dropped, Segments, Video, Windows
-from datafactory.sequences.tracks import NON_FINITE_POLICIES, Facts, Rule, Track, make_track
+from datafactory.sequences.tracks import NON_FINITE_POLICIES, Facts, Rule, Track
 
 Reducers = Reducer | Iterable[Reducer] | None
 Collapse = Reducers | Mapping[str, Reducers]
@@ -30,14 +27,6 @@ class Plan:
         """The sequence onto whose rows the others are collapsed."""
         return self.pivot or LABELS
 
-    def track(self, name: str, entry: Entry, steps: np.ndarray) -> Track:
-        track = make_track(entry, steps, self.rules[name])
-        if name == LABELS and self.rules[name].non_finite == "skip" and track.facts.non_finite:
-            # A label with 0 in place of a missing value would be a wrong label.
-            whole = np.isfinite(entry.features).reshape(track.features.shape).all(axis=1)
-            return replace(track, mask=track.mask & whole)
-        return track
-
     def shared_videos(self, videos: Mapping[str, Collection[str]]) -> tuple[list[str], list[Dropped]]:
         """The videos that every sequence has, and a reason for each of the others."""
         everywhere, dropped = [], []
@@ -52,23 +41,20 @@ class Plan:
         rule = self.rules[name]
         return find_layout(facts, rule, metadata, in_step=bool(rule.reducers) or name in (self.pivot, LABELS))
 
-    def video(
+    def segments(
         self,
         video_id: str,
         tracks: Mapping[str, Track],
         keys: Mapping[str, list[str]],
-        layouts: dict[str, Layout],
-    ) -> Video:
+        layouts: Mapping[str, Layout],
+        whole: bool = False,
+    ) -> tuple[Segments, list[Dropped]]:
+        """Cut a video by label. With no labels, cut it by pivot row, or not at all if `whole`."""
         pivot = Windows.of(self.reference, tracks[self.reference].intervals, keys[self.reference])
         modalities = {name: layout for name, layout in layouts.items() if name != LABELS}
-        return Video(video_id, pivot, tracks, modalities, self.tolerance_seconds)
-
-    def segments(
-        self, video: Video, keys: Mapping[str, list[str]], layouts: dict[str, Layout], whole: bool = False
-    ) -> tuple[Segments, list[Dropped]]:
-        """Cut by label. With no labels, cut by pivot row, or not at all if `whole`."""
+        video = Video(video_id, pivot, tracks, modalities, self.tolerance_seconds)
         if LABELS in self.rules:
-            values = layouts[LABELS].conform(video.tracks[LABELS])
+            values = layouts[LABELS].conform(tracks[LABELS])
             segments, dropped = video.by_label(Windows.of(LABELS, values.intervals, keys[LABELS]), values)
         else:
             segments, dropped = video.whole() if whole else video.by_pivot_row(), video.zero_length_rows()
@@ -105,8 +91,13 @@ def make_plan(
         for name in modalities
     }
     if labelled:
-        rules[LABELS] = Rule((), non_finite, tolerance_seconds)
+        rules[LABELS] = Rule((), non_finite, tolerance_seconds, whole_rows=True)
     return Plan(rules, pivot, tolerance_seconds)
+
+
+def no_shared_video(videos: Mapping[str, Mapping[str, Any]]) -> str:
+    examples = "; ".join(f"{name} has {', '.join(list(ids)[:3]) or 'none'}" for name, ids in videos.items())
+    return f"No video id is in every sequence. For example, {examples}."
 
 
 def _reducers(given: Reducers) -> tuple[Reducer, ...]:

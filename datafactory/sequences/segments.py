@@ -18,7 +18,7 @@ class Dropped:
     """Something left out: a whole video, or with `row` one of its pivot rows or labels."""
 
     video_id: str
-    modality: str
+    modality: str | None
     row: int | None
     reason: str
 
@@ -56,6 +56,7 @@ class Segments:
     """A video's segments. `numbers` is None when the one segment is the whole video."""
 
     video_id: str
+    pivot: str
     numbers: np.ndarray | None
     intervals: np.ndarray
     steps: Overlaps
@@ -80,9 +81,9 @@ class Segments:
         """As in the SDK's .csd files, a pivot row with no data has no key, unlike a label."""
         for position, key in enumerate(self.ids):
             entry = self.entry(name, position, shape)
-            if entry["mask"].all() and len(entry.intervals):
+            if len(entry.intervals) and entry["mask"].all():
                 yield key, Entry(entry.intervals, entry.features)
-            elif self.labels is not None or entry["mask"].any():
+            elif self.labels is not None or name == self.pivot or entry["mask"].any():
                 yield key, entry
 
 
@@ -156,7 +157,7 @@ class Video:
         for name, layout in self.layouts.items():
             track = layout.conform(self.tracks[name])
             modalities[name] = _in_step(track, steps) if layout.in_step else self._own(track, windows, steps)
-        return Segments(self.video_id, numbers, intervals, steps, modalities, labels)
+        return Segments(self.video_id, self.pivot.name, numbers, intervals, steps, modalities, labels)
 
     def _own(self, track: Track, windows: np.ndarray, steps: Overlaps) -> Rows:
         """Cut straight to the segments, so that a frame under two pivot rows is not stored twice."""

@@ -20,11 +20,16 @@ class Rule:
     reducers: tuple[Reducer, ...] = ()
     non_finite: str = "skip"
     tolerance_seconds: float | None = None
+    whole_rows: bool = False
+    """Whether `skip` masks a row for one bad value, as labels need: 0 in its place would be a wrong label."""
 
 
 @dataclass(frozen=True)
 class Facts:
-    """What a track was made from. `shape` is one source row's; `widths` has a number for each reducer."""
+    """What a track was made from. `shape` is one source row's; `widths` has a number for each reducer.
+
+    Of the track's own `length` rows, `covered` have data.
+    """
 
     rows: int
     non_finite: int
@@ -32,7 +37,8 @@ class Facts:
     text: bool
     dtype: str
     widths: tuple[int, ...]
-    has_data: bool
+    length: int
+    covered: int
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,8 @@ def make_track(entry: Entry, steps: np.ndarray, rule: Rule) -> Track:
                 "Set non_finite to skip, zero or propagate to accept such values."
             )
         if rule.non_finite == "skip":
-            spoilt, mask = ~finite.all(axis=1), mask & finite.any(axis=1)
+            spoilt = ~finite.all(axis=1)
+            mask = mask & (~spoilt if rule.whole_rows else finite.any(axis=1))
         if rule.non_finite == "zero" or (rule.non_finite == "skip" and not rule.reducers):
             features = np.where(finite, features, 0)
 
@@ -84,5 +91,6 @@ def make_track(entry: Entry, steps: np.ndarray, rule: Rule) -> Track:
         intervals[covered, 1] = np.maximum.reduceat(pairs.ends, firsts)
 
     dtype = "S" if text else features.dtype.name
-    facts = Facts(len(source), non_finite, source.shape[1:], text, dtype, tuple(widths), bool(mask.any()))
+    counts = len(mask), int(np.count_nonzero(mask))
+    facts = Facts(len(source), non_finite, source.shape[1:], text, dtype, tuple(widths), *counts)
     return Track(intervals, features, mask, facts)

@@ -1,0 +1,129 @@
+"""The settings of `kind: sequences`."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from datafactory.config.dataset import DatasetConfig, Model, Number, Text, Texts, as_list, nearest
+from datafactory.config.recipes import RECIPES, STANDARD_FOLDS
+
+REDUCERS = ("mean", "weighted_mean", "max", "min", "std", "first", "last")
+EVERY_OTHER = "*"
+
+# A modality names a column of the tables, an asset and a file.
+RESERVED_NAMES = (
+    "id",
+    "video_id",
+    "segment",
+    "start",
+    "end",
+    "intervals",
+    "label",
+    "labels",
+    "aligned",
+    "card",
+)
+_SUFFIXES = ("_mask", "_intervals", "_spans")
+
+
+def _reducer(name: str) -> str:
+    if name not in REDUCERS and not re.fullmatch(r".+:[^\W\d]\w*", name):
+        raise ValueError(f"cannot collapse by '{name}'. {nearest(name, [*REDUCERS, 'module:function'])}")
+    return name
+
+
+def _by_modality(collapse: Any) -> Any:
+    return collapse if isinstance(collapse, dict) else {EVERY_OTHER: collapse}
+
+
+Reducers = Annotated[tuple[Annotated[str, AfterValidator(_reducer)], ...], BeforeValidator(as_list)]
+
+
+class SequenceFile(Model):
+    """A .csd, CSV or Parquet file. A plain string stands for `path`."""
+
+    path: Text
+    """A path, a URL, or with `recipe` the SDK's name for one of its files."""
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    """What the file must hash to."""
+    columns: Texts = ()
+    """Which of a table's columns hold the values. By default, all but `video_id`, `start` and `end`."""
+    text: bool | None = None
+    """Whether a table's values are text. By default the cells decide."""
+
+
+File = Annotated[
+    SequenceFile, BeforeValidator(lambda file: {"path": file} if isinstance(file, str) else file)
+]
+
+
+class SequencesConfig(DatasetConfig):
+    """Timed features to aligned, labelled segments."""
+
+    kind: Literal["sequences"] = "sequences"
+    recipe: Literal["cmu_mosi", "cmu_mosei", "cmu_pom"] | None = None
+    """Fills in `modalities`, `pivot`, `labels` and `folds`. What is written beside it wins."""
+    mirror: Text | None = None
+    """Where the recipe's files are: a folder, or a URL laid out like the original host."""
+    modalities: Annotated[dict[Text, File], Field(min_length=1)]
+    pivot: Text | None = None
+    """The modality whose rows the others are put on. Without one they go straight to the labels."""
+    collapse: Annotated[dict[Text, Reducers], BeforeValidator(_by_modality)] = Field({EVERY_OTHER: ("mean",)})
+    """How the rows under a pivot row become one. `[]` keeps them all; a map gives each modality its own."""
+    non_finite: Literal["skip", "propagate", "zero", "fail"] = "skip"
+    tolerance_seconds: Annotated[Number, Field(ge=0)] | None = None
+    """Overlaps up to this long do not count. By default 0.00001, or the precision of float32 times."""
+    labels: File | None = None
+    folds: Text | None = None
+    """A CSV, JSON or SDK folds file of the video ids in each split. Otherwise `splits` decides."""
+    formats: Annotated[tuple[Literal["lance", "csd"], ...], BeforeValidator(as_list), Field(min_length=1)] = (
+        "lance",
+    )
+
+    def reducers(self, modality: str) -> tuple[str, ...]:
+        return self.collapse.get(modality, self.collapse.get(EVERY_OTHER, ("mean",)))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_recipe(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not data.get("recipe"):
+            return data
+        if (recipe := RECIPES.get(str(data["recipe"]))) is None:
+            raise ValueError(f"'{data['recipe']}' is not a recipe. {nearest(data['recipe'], list(RECIPES))}")
+        given = data.get("modalities") or {}
+        if isinstance(given, dict):
+            given = {name: file for name, file in (recipe.modalities | given).items() if file is not None}
+        folds = None if "splits" in data else STANDARD_FOLDS
+        return {"pivot": "words", "labels": recipe.labels, "folds": folds, **data, "modalities": given}
+
+    @field_validator("modalities")
+    @classmethod
+    def _usable_names(cls, modalities: dict[str, SequenceFile]) -> dict[str, SequenceFile]:
+        taken = {*RESERVED_NAMES, *(name.lower() + suffix for name in modalities for suffix in _SUFFIXES)}
+        for name in modalities:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+                raise ValueError(
+                    f"'{name}' cannot name a modality. Use a letter, then letters, digits and _."
+                )
+            if name.lower() in taken:
+                fix = "Move it to the `labels` key." if name.startswith("label") else "Choose another."
+                raise ValueError(f"the name '{name}' is taken. {fix}")
+            taken.add(name.lower())
+        return modalities
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = list(self.modalities)
+        for key, name in [("pivot", self.pivot), *(("collapse", name) for name in self.collapse)]:
+            if name is not None and name not in names and (key, name) != ("collapse", EVERY_OTHER):
+                raise ValueError(f"{key} names '{name}', which is not a modality. {nearest(name, names)}")
+        if self.pivot is None and self.labels is None:
+            raise ValueError(
+                f"there is nothing to align to. Set `pivot` (such as {names[0]}), `labels` or both."
+            )
+        if self.mirror and not self.recipe:
+            raise ValueError("`mirror` says where a recipe's files are. Set `recipe` too, or remove it.")
+        if self.folds and self.splits != {"train": 1.0}:
+            raise ValueError("`folds` and `splits` both say which video goes where. Remove one.")
+        return self

@@ -1,0 +1,62 @@
+"""The assets of `kind: sequences`: one for each modality > aligned > card."""
+
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+from datafactory.orchestration import metadata
+from datafactory.orchestration.assets import DatasetAssets, Output
+from datafactory.orchestration.metadata import Metadata
+from datafactory.sequences.builder import SequencesBuilder
+from datafactory.store.receipt import Receipt
+
+
+def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
+    names = list(dataset.config.modalities)
+    aligned = Output(
+        "aligned",
+        "Segments with every modality in step, audited before they are published.",
+        set(dataset.config.formats),
+        _aligned,
+    )
+    return [
+        *(dataset.step(name, partial(_modality, name), _summary(dataset, name), {"file"}) for name in names),
+        dataset.publish([aligned], deps=names),
+        dataset.card(deps=["aligned"]),
+    ]
+
+
+def _summary(dataset: DatasetAssets, name: str) -> str:
+    if name == dataset.config.pivot:
+        return "The pivot: other modalities are put on its rows."
+    if dataset.config.reducers(name):
+        return f"One row for each row of `{dataset.config.pivot or 'labels'}`, cached by content."
+    return "A modality that keeps its own rows, cached by content."
+
+
+def _modality(name: str, builder: SequencesBuilder) -> tuple[object, Metadata]:
+    """Modalities share one pass over the workers, so the first to be materialized does the work of all."""
+    tracks, sources = builder.tracks, builder.inputs[name].sources
+    facts = [own[name].facts for own in tracks.videos.values()]
+    length, names = sum(each.length for each in facts), {source.name for source in sources}
+    failed = [each for each in builder.failures(tracks.failures) if each.source in names]
+    files = [(source.name, source.size, source.sha256[:12]) for source in sources]
+    dropped = ((each.video_id, each.reason) for each in tracks.dropped if each.modality == name)
+    return [[source.sha256 for source in sources], repr(builder.plan.rules[name])], {
+        "dagster/row_count": sum(each.rows for each in facts),
+        "videos": len(facts),
+        "coverage (%)": round(100 * sum(each.covered for each in facts) / (length or 1), 2),
+        "non-finite values": sum(each.non_finite for each in facts),
+        "sources": metadata.table(["source", "bytes", "sha256"], files),
+        "left out": metadata.table(["video", "reason"], dropped),
+    } | ({"failures": metadata.failures(failed)} if failed else {})
+
+
+def _aligned(folder: Path, receipt: Receipt) -> Metadata:
+    tables = SequencesBuilder.details(folder, receipt)
+    return {
+        "dagster/row_count": receipt.counts["segments"],
+        **{title.lower(): metadata.table(*table) for title, table in tables.items()},
+        **metadata.column_schema(SequencesBuilder.schema(folder, receipt)),
+    }

@@ -1,0 +1,182 @@
+"""`kind: sequences`: timed features to aligned segments, in a table for each fold."""
+
+from collections import Counter
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from PIL import Image
+
+from datafactory.config import Project
+from datafactory.config.sequences import REDUCERS, SequencesConfig
+from datafactory.errors import BadInput
+from datafactory.pipeline.builder import Builder
+from datafactory.pipeline.checks import NO_FAILURES
+from datafactory.pipeline.draft import Details, Draft, Foreign
+from datafactory.pipeline.gather import gather
+from datafactory.pipeline.source import Source
+from datafactory.sequences import audit, describe
+from datafactory.sequences.entries import decode
+from datafactory.sequences.files import FOLDS, Files, find_files
+from datafactory.sequences.folds import read_folds
+from datafactory.sequences.functions import UserFunction
+from datafactory.sequences.output import TIMELINE, Output
+from datafactory.sequences.plan import Plan, make_plan, no_shared_video
+from datafactory.sequences.segments import LABELS, Dropped
+from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs, without_path
+from datafactory.sources.listing import Listing
+from datafactory.store.receipt import Check, Receipt
+
+
+class SequencesBuilder(Builder[SequencesConfig]):
+    VERSION = 1
+    LIBRARIES = ("deflate", "h5py", "pillow", "pylance")
+    CHECKS: ClassVar[dict[str, str]] = {
+        "no_failures": NO_FAILURES,
+        "rows_in_step": "There are segments, and in each, every modality has one row for each pivot row.",
+        "splits_disjoint": "No video is in two splits.",
+    }
+
+    @classmethod
+    def listing(cls, project: Project, name: str) -> Listing:
+        return find_files(project, name).listing
+
+    def gather(self) -> list[Source]:
+        sources = gather(self.build, self.config, self._files.listing)
+        for role, places in self._files.places.items():
+            expected = self._files.settings[role].sha256
+            for source in (sources[place] for place in places):
+                if expected and source.usable and source.sha256 != expected:
+                    source.fail(
+                        f"its sha256 is {source.sha256}, not {expected}. Replace or delete {source.path}"
+                    )
+        return sources
+
+    @cached_property
+    def plan(self) -> Plan:
+        config, base = self.config, self.build.project.base
+        collapse = {
+            name: [
+                each if each in REDUCERS else UserFunction.find(each, base) for each in config.reducers(name)
+            ]
+            for name in config.modalities
+        }
+        labelled = config.labels is not None
+        return make_plan(
+            collapse, config.pivot, labelled, collapse, config.non_finite, config.tolerance_seconds
+        )
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        """Each modality, and the labels."""
+        sources = {name: self._sources_of(name) for name in self.plan.rules}
+        return index_inputs(self.build, sources, self._files.settings)
+
+    @cached_property
+    def folds(self) -> dict[str, str] | None:
+        if self.config.folds is None:
+            return None
+        (source,) = self._sources_of(FOLDS)
+        try:
+            return read_folds(source.path) if source.usable else {}
+        except BadInput as error:
+            source.fail(without_path(str(error), source))
+            return {}
+
+    @cached_property
+    def tracks(self) -> Tracks:
+        """The first stage of alignment, for every video that is wanted and that each sequence has."""
+        ids = {name: each.videos for name, each in self.inputs.items()}
+        shared, dropped = self.plan.shared_videos(ids)
+        wanted = []
+        for video in shared:
+            if pattern := next((each for each in self.config.exclude if fnmatchcase(video, each)), None):
+                dropped.append(Dropped(video, None, None, f"the video is excluded by {pattern}"))
+            elif self.folds is not None and video not in self.folds:
+                dropped.append(Dropped(video, None, None, "the video is in no fold"))
+            else:
+                wanted.append(video)
+        absent = sorted(set(self.folds or ()).difference(*ids.values()))
+        dropped += [
+            Dropped(video, None, None, "the video is in a fold, but in no sequence") for video in absent
+        ]
+        if (
+            not wanted
+            and all(source.status != "failed" for source in self.sources)
+            and not self.build.planned
+        ):
+            named = ids if self.folds is None else {**ids, "the folds file": self.folds}
+            self.build.tell(f"{self.build.name}: {no_shared_video(named)}")
+        return align_videos(self.build, self.plan, self.inputs, wanted, dropped)
+
+    def transform(self) -> None:
+        _ = self.tracks
+
+    def draft(self) -> Draft:
+        tracks = self.tracks
+        words = self._label_words()
+        self.ledger.number(word for counts in words.values() for word in counts)
+        if self.folds is None:
+            unit = LABELS if self.config.labels else self.plan.reference
+            weights = {video: max(own[unit].facts.rows, 1) for video, own in tracks.videos.items()}
+            strata = {video: counts.most_common(1)[0][0] for video, counts in words.items() if counts}
+            fold_of, names = self.ledger.split_names(weights, strata), list(self.config.splits)
+        else:
+            fold_of, names = self.folds, list(dict.fromkeys(self.folds.values()))
+        folds = {name: [video for video in tracks.videos if fold_of[video] == name] for name in names}
+        output = Output(
+            self.build, self.plan, self.inputs, tracks, folds, self.ledger.classes, self.config.formats
+        )
+        roles = [
+            [role for role, at in self._files.places.items() if n in at] for n in range(len(self.sources))
+        ]
+        return Draft(
+            write=output.write,
+            content=(repr(self.plan), folds),
+            counts=output.counts,
+            splits=output.splits,
+            failures=tracks.failures,
+            source_columns={"used_as": [", ".join(role.strip("()") for role in own) for own in roles]},
+        )
+
+    @classmethod
+    def audit(cls, folder: Path, receipt: Receipt) -> list[Check]:
+        return audit.audit_dataset(folder, receipt)
+
+    @classmethod
+    def schema(cls, folder: Path, receipt: Receipt) -> dict[str, str]:
+        return describe.schema(folder)
+
+    @classmethod
+    def preview(cls, folder: Path, receipt: Receipt) -> Image.Image:
+        with Image.open(folder / TIMELINE) as picture:
+            return picture.copy()
+
+    @classmethod
+    def usage(cls, folder: Path, receipt: Receipt) -> str:
+        return describe.usage(folder, receipt)
+
+    @classmethod
+    def details(cls, folder: Path, receipt: Receipt) -> Details:
+        return describe.details(folder, receipt)
+
+    @classmethod
+    def foreign(cls, path: Path) -> Foreign | None:
+        return describe.foreign(path)
+
+    @cached_property
+    def _files(self) -> Files:
+        return find_files(self.build.project, self.build.name)
+
+    def _sources_of(self, role: str) -> list[Source]:
+        return [self.sources[place] for place in self._files.places[role]]
+
+    def _label_words(self) -> dict[str, Counter[str]]:
+        """How often each video has each class, when the labels are text."""
+        labels = {
+            video: own[LABELS].load(self.build.blobs)
+            for video, own in self.tracks.videos.items()
+            if LABELS in own and own[LABELS].facts.text
+        }
+        return {video: Counter(decode(track.features[track.mask])) for video, track in labels.items()}

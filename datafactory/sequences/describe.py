@@ -1,0 +1,132 @@
+"""What `inspect`, `verify` and the card say of sequences: ours, a copied table, or anyone's .csd file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import lance
+import pyarrow.parquet as pq
+
+from datafactory.errors import BadInput
+from datafactory.pipeline.checks import AuditFailed, run_check, some
+from datafactory.pipeline.draft import Details, Foreign
+from datafactory.sequences.arrow import Description
+from datafactory.sequences.audit import audit_table, read_description
+from datafactory.sequences.csd import CsdFile
+from datafactory.sequences.entries import keys_by_video, load_video
+from datafactory.sequences.layout import Layout, odd_videos
+from datafactory.sequences.output import DROPPED
+from datafactory.sequences.report import Coverage
+from datafactory.sequences.tracks import Rule, make_track
+from datafactory.store.receipt import Receipt
+from datafactory.store.tables import latest_version
+
+
+def schema(folder: Path) -> dict[str, str]:
+    return _columns(read_description(folder))
+
+
+def _columns(description: Description) -> dict[str, str]:
+    def kind(layout: Layout, *axes: str) -> str:
+        shape = [*axes, *(() if layout.text and layout.width == 1 else map(str, layout.shape))]
+        return f"{layout.dtype} ({', '.join(shape)})".removesuffix(" ()")
+
+    columns = {
+        "id, video_id": "str",
+        "segment": "int32",
+        "start, end": "float64",
+        "intervals": "float64 (T, 2)",
+    }
+    if description.label:
+        columns["label"] = kind(description.label)
+    for name, layout in description.modalities.items():
+        rows = "T" if layout.in_step else "N"
+        columns |= {name: kind(layout, rows), f"{name}_mask": f"bool ({rows})"}
+        if not layout.in_step:
+            columns |= {f"{name}_intervals": "float64 (N, 2)", f"{name}_spans": "int32 (T, 2)"}
+    return columns
+
+
+def details(folder: Path, receipt: Receipt) -> Details:
+    coverage = {name: Coverage(**counts) for name, counts in receipt.counts["coverage"].items()}
+    rows = [
+        (name, f"{each.share:.1%}", each.pivot_rows - each.covered, each.source_rows, each.non_finite)
+        for name, each in coverage.items()
+    ]
+    tables: Details = {"Coverage": (["sequence", "covered", "gaps", "rows read", "non-finite values"], rows)}
+    cases: dict[tuple[str, str], list[str]] = {}
+    for video, name, row, reason in zip(
+        *pq.ParquetFile(folder / DROPPED).read().to_pydict().values(), strict=True
+    ):
+        what = "video" if row is None else f"row of {name}"
+        cases.setdefault((what, reason), []).append(video if row is None else f"{video}[{row}]")
+    if cases:
+        dropped = [(what, reason, len(ids), some(ids)) for (what, reason), ids in cases.items()]
+        tables["Dropped"] = (["what", "reason", "count", "which"], dropped)
+    return tables
+
+
+def usage(folder: Path, receipt: Receipt) -> str:
+    name = list(receipt.settings["modalities"])[-1]
+    if "lance" not in receipt.settings["formats"]:
+        return (
+            f"from datafactory.sequences import read_csd\nread_csd({str(folder / 'csd' / f'{name}.csd')!r})"
+        )
+    split = next(split for split, counts in receipt.splits.items() if counts["segments"])
+    return (
+        "from torch.utils.data import DataLoader\n"
+        "from datafactory.loaders import SequenceDataset, collate_sequences\n"
+        f"segments = SequenceDataset({str(folder / f'{split}.lance')!r})\n"
+        "batch = next(iter(DataLoader(segments, 32, shuffle=True, collate_fn=collate_sequences)))\n"
+        f'batch["features"]["{name}"], batch["masks"]["{name}"]  # (T, B, D), (T, B)'
+    )
+
+
+def foreign(path: Path) -> Foreign | None:
+    if path.suffix.lower() == ".csd" and path.is_file():
+        return _csd_file(path)
+    if not (path / "_versions").is_dir() or latest_version(path) is None:
+        return None
+    table = lance.dataset(path)
+    try:
+        description = Description.of(table.schema, path)
+    except BadInput:
+        return None
+    return Foreign(
+        {"segments": table.count_rows(), "version": table.version},
+        _columns(description),
+        lambda: [run_check("rows_in_step", lambda: f"{len(audit_table(path)):,} segments are in step")],
+    )
+
+
+def _csd_file(path: Path) -> Foreign:
+    with CsdFile(path) as file:
+        videos = keys_by_video(file)
+        facts = {"root name": file.metadata["root name"], "videos": len(videos), "entries": len(file)}
+        columns = {}
+        for key in list(file)[:1]:
+            with suppress(BadInput):  # the audit says what is wrong with it
+                arrays = {name: file.unchecked(key)[name] for name in ("intervals", "features")}
+                columns = {
+                    name: f"{a.dtype} (n, {', '.join(map(str, a.shape[1:]))})" for name, a in arrays.items()
+                }
+    return Foreign(facts, columns, lambda: [run_check("entries_valid", lambda: _audit_csd(path, videos))])
+
+
+def _audit_csd(path: Path, videos: dict[str, list[str]]) -> str:
+    faults, facts = {}, {}
+    with CsdFile(path) as file:
+        for video, keys in videos.items():
+            try:
+                entry = load_video(file, keys)
+                facts[video] = make_track(entry, entry.intervals, Rule(non_finite="propagate")).facts
+            except BadInput as error:
+                faults[video] = str(error)
+    if faults := faults | odd_videos(facts):
+        raise AuditFailed(
+            some([f"video {video}: {fault}" for video, fault in faults.items()], separator="; ")
+        )
+    rows, non_finite = (
+        sum(each.rows for each in facts.values()),
+        sum(each.non_finite for each in facts.values()),
+    )
+    return f"{rows:,} rows have valid times and one width; {non_finite:,} values are not finite"

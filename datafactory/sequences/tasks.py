@@ -1,0 +1,112 @@
+"""What workers do: index each input file, and align one modality of one video."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from datafactory.errors import BadInput
+from datafactory.pipeline.items import Failure
+from datafactory.sequences.csd import CsdFile, CsdWriter
+from datafactory.sequences.entries import keys_by_video, load_video
+from datafactory.sequences.tracks import Facts, Rule, Track, make_track
+from datafactory.store.blobs import Blob, Blobs
+from datafactory.workers import beat
+
+INDEX_VERSION = TRACK_VERSION = 1
+
+
+@dataclass(frozen=True)
+class IndexTask:
+    path: str
+    is_table: bool
+    columns: tuple[str, ...]
+    text: bool | None
+
+
+class Index(msgspec.Struct, frozen=True):
+    """A file's keys by video. A table is copied into a .csd blob, to be read a video at a time too."""
+
+    keys: dict[str, list[str]]
+    metadata: dict[str, Any]
+    blobs: list[Blob]
+
+
+def index_file(task: IndexTask, blobs: Blobs) -> Index:
+    if not task.is_table:
+        if task.columns:
+            raise BadInput("`columns` chooses among a table's columns, and this is a .csd file. Remove it.")
+        with CsdFile(task.path) as file:
+            return Index(keys_by_video(file), file.metadata, [])
+
+    from datafactory.sequences.timed_table import read_timed_table  # loads Arrow
+
+    sequence, draft = read_timed_table(task.path, task.columns, task.text), blobs.draft(".csd")
+    with closing(CsdWriter(draft, {"root name": "table"})) as writer:
+        for key, entry in sequence.items():
+            writer.add(key, entry)
+            beat()
+    return Index(keys_by_video(sequence), sequence.metadata, [blobs.keep(draft)])
+
+
+class StoredTrack(msgspec.Struct, frozen=True):
+    """A track's arrays lie end to end, as .npy, from `offset` in a blob that a batch of tracks shares."""
+
+    facts: Facts
+    intervals_sha256: str
+    offset: int
+    blobs: list[Blob]
+
+    def load(self, blobs: Blobs) -> Track:
+        intervals, mask, features = self._arrays(blobs, 3)
+        return Track(intervals, features, mask, self.facts)
+
+    def intervals(self, blobs: Blobs) -> np.ndarray:
+        return self._arrays(blobs, 1)[0]
+
+    def _arrays(self, blobs: Blobs, count: int) -> list[np.ndarray]:
+        with open(blobs.path(self.blobs[0]), "rb") as pack:
+            pack.seek(self.offset)
+            return [np.load(pack) for _ in range(count)]
+
+
+@dataclass(frozen=True)
+class TrackTask:
+    """`pivot` is the track to collapse onto, if the rule has reducers."""
+
+    path: str
+    video_id: str
+    keys: list[str]
+    rule: Rule
+    pivot: StoredTrack | None
+
+
+def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | Failure]:
+    results: list[StoredTrack | Failure] = []
+    kept: list[Blob] = []
+    draft = blobs.draft(".tracks")
+    with ExitStack() as stack:
+        pack, files = stack.enter_context(open(draft, "wb")), {}
+        for task in tasks:
+            try:
+                if task.path not in files:
+                    files[task.path] = stack.enter_context(CsdFile(task.path))
+                entry = load_video(files[task.path], task.keys)
+                steps = task.pivot.intervals(blobs) if task.pivot else entry.intervals
+                track = make_track(entry, steps, task.rule)
+            except BadInput as error:
+                results.append(Failure(str(error)))
+                continue
+            digest = hashlib.sha256(
+                track.intervals.dtype.str.encode() + track.intervals.tobytes()
+            ).hexdigest()
+            results.append(StoredTrack(track.facts, digest, pack.tell(), kept))
+            for array in (track.intervals, track.mask, track.features):
+                np.save(pack, np.ascontiguousarray(array))
+            beat()
+    kept.append(blobs.keep(draft))
+    yield from results
