@@ -57,6 +57,8 @@ class ImagesConfig(DatasetConfig):
     """The colour of the borders that `fit: pad` adds."""
     splits: dict[str, Annotated[Number, Field(gt=0, le=1)]] = Field(default={"train": 0.9, "val": 0.1})
     """The share of each split. The shares add up to 1."""
+    shuffle: bool = False
+    """Store samples in a seeded random order, for readers that stream, instead of class by class."""
     formats: Annotated[
         tuple[Literal["zarr", "tfrecord"], ...], BeforeValidator(as_list), Field(min_length=1)
     ] = ("zarr",)

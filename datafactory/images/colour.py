@@ -74,7 +74,7 @@ def to_srgb(image: Image.Image, profile: bytes | Cicp | None, background: Colour
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None when the profile changes nothing, or is one that viewers ignore: broken, or for another mode."""
     try:
-        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")  # type: ignore[arg-type]
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
     except ImageCms.PyCMSError:
         return None
     # sRGB comes under many names, each with its own rounding, so it is told by what it does.

@@ -17,14 +17,10 @@ from datafactory.images.colour import Colour, rescale_colour_key, to_eight_bits,
 from datafactory.images.geometry import Cut, Rect, Size, to_stored
 
 MAX_PIXELS = 250_000_000  # Above the 200 megapixels of the largest phone sensors.
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"}
-    | {".gif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"}
-)
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 # A file's content, not its name, picks among these. Pillow's other plugins may start outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "DIB", "TIFF", "PPM", "JPEG2000", "TGA")
 # libjpeg's own reduction is a box filter. Its aliasing stays faint while a proper filter has at least
 # this factor left to do.
 _FILTERED_SHRINKAGE = 3
@@ -72,7 +68,7 @@ class Picture:
 
     def render(
         self, cuts: Sequence[Cut], background: Colour = WHITE, padding: Colour = BLACK
-    ) -> list[Image.Image]:
+    ) -> Iterator[Image.Image]:
         """An upright sRGB image for each cut. Call it once: it is what decodes a JPEG."""
         spare = min((cut.shrinkage for cut in cuts), default=math.inf) / _FILTERED_SHRINKAGE
         reduction = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
@@ -81,7 +77,6 @@ class Picture:
             pixels = to_eight_bits(pixels)
         icc = self._image.info.get("icc_profile")
         profile = icc if icc and isinstance(icc, bytes) else cicp_of(self._image, self._data)
-        outputs = []
         for cut in cuts:
             source = to_stored(cut.source, self.size, self.orientation)
             image = _resample(pixels, source, reduction, cut.scaled.turned(self.orientation))
@@ -92,8 +87,7 @@ class Picture:
                 canvas = Image.new("RGB", (cut.canvas.width, cut.canvas.height), padding)
                 canvas.paste(image, Rect.whole(cut.canvas).centre(cut.scaled))
                 image = canvas
-            outputs.append(image)
-        return outputs
+            yield image
 
     def _decode_jpeg(self, reduction: int) -> tuple[Image.Image, int]:
         """The stored pixels, with the factor by which each side was reduced."""
@@ -117,7 +111,7 @@ class Picture:
             image.load()
             return image, round(full_width / drafted[1][2]) if drafted else 1
         layout = "CMYK;I" if image.mode == "CMYK" else image.mode  # JPEG holds ink inverted.
-        return Image.frombuffer(image.mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction  # type: ignore[arg-type]
+        return Image.frombuffer(image.mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction
 
 
 def _resample(pixels: Image.Image, source: Rect, reduction: int, size: Size) -> Image.Image:

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from PIL import Image
 
 from datafactory.errors import BadInput, ConfigError
-from datafactory.images.tfrecord import CLASSES_FILE, Example, example_pixels, read_examples
+from datafactory.images.tfrecord import CLASSES_FILE, Example, as_text, example_pixels, read_examples
 
 _UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^\.')
 _NAME_BYTES = 200
@@ -61,17 +61,13 @@ def _raw(example: Example, number: int, classes: list[str]) -> tuple[Path, bytes
 
 def _encoded(example: Example, number: int) -> tuple[Path, bytes]:
     data = example["image/encoded"][0]
-    name = PureWindowsPath(_text((example.get("image/filename") or ["image"])[0])).name
+    name = PureWindowsPath(as_text((example.get("image/filename") or ["image"])[0])).name
     if not Path(name).suffix:
-        name += "." + _text((example.get("image/format") or ["jpg"])[0]).lower()
+        name += "." + as_text((example.get("image/format") or ["jpg"])[0]).lower()
     return Path(f"{number:07d}-{_file_name(name)}"), bytes(memoryview(data))
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _file_name(value: object) -> str:
     """One harmless path component, whatever the record says."""
-    name = _UNSAFE_IN_NAME.sub(lambda match: f"%{ord(match[0]):02X}", _text(value))
+    name = _UNSAFE_IN_NAME.sub(lambda match: f"%{ord(match[0]):02X}", as_text(value))
     return name.encode()[-_NAME_BYTES:].decode(errors="ignore")

@@ -1,6 +1,7 @@
 """TFRecord files of `tf.train.Example`, written and read without TensorFlow."""
 
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -13,7 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message, message_fa
 
 from datafactory.errors import BadInput
 
-SUFFIXES = frozenset({".tfrecords", ".tfrecord", ".record"})
+NAME = re.compile(r"\.(tfrec|(tf)?records?)(-\d+-of-\d+)?$", re.IGNORECASE)
 CLASSES_FILE = "classes.json"  # Beside the records: the class names, in the order of their numbers.
 
 Example = dict[str, list[Any]]
@@ -65,6 +66,10 @@ def example_pixels(example: Example) -> np.ndarray:
         raise BadInput(
             f"it needs height, width, depth and that many bytes of image_raw; it has {', '.join(example)}"
         ) from error
+
+
+def as_text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def write_examples(path: Path, examples: Iterable[Mapping[str, int | bytes]]) -> None:

@@ -36,7 +36,7 @@ def save(path, data):
 def shown(data, size=None, fit="crop", **colours):
     picture = Picture(data)
     cut = fit_to(Rect.whole(picture.size), size and Size(*size), fit)
-    return np.asarray(picture.render([cut], **colours)[0])
+    return np.asarray(next(picture.render([cut], **colours)))
 
 
 def difference(ours, theirs):

@@ -154,7 +154,7 @@ def test_a_truncated_file_is_refused(kind):
 def test_a_jpeg_closed_early_shows_as_in_a_viewer_with_a_warning():
     data = encode(noise(64, 64), "JPEG")
     picture = Picture(data[: len(data) // 2] + b"\xff\xd9")
-    picture.render([fit_to(Rect(0, 0, 64, 64), None, "crop")])
+    next(picture.render([fit_to(Rect(0, 0, 64, 64), None, "crop")]))
     assert "ends early" in picture.warning
 
 

@@ -1,0 +1,36 @@
+"""Which class, and which ready-made split, each image file belongs to."""
+
+import os
+from collections.abc import Sequence
+
+from datafactory.config import Project
+from datafactory.config.images import ImagesConfig
+from datafactory.pipeline.folder_labels import label_by_folders
+from datafactory.pipeline.source import Source
+
+
+def label_images(images: Sequence[Source], project: Project, config: ImagesConfig) -> None:
+    """A manifest's label wins, and then the class folder. One flat folder of images is not a class."""
+    given = [image.label for image in images]
+    label_by_folders(images)
+    by_folders = config.labels == "folders" and (
+        any(image.folders for image in images) or len({image.label for image in images} - {None}) > 1
+    )
+    listed = {str(project.path(entry)) for entry in config.sources}
+    has_manifest_labels = any(given)
+    for image, label in zip(images, given, strict=True):
+        left_blank = has_manifest_labels and not image.folders and os.path.dirname(image.path) not in listed
+        if config.boxes:
+            image.label = None
+        elif left_blank or not by_folders:
+            image.label = label
+
+
+def skip_leaks(images: Sequence[Source]) -> None:
+    """Of identical files that the user put in different splits, keep those that are held out."""
+    placed = [image for image in images if image.usable and image.given_split]
+    first: dict[str, Source] = {}
+    for image in sorted(placed, key=lambda image: str(image.given_split).startswith("train")):
+        kept = first.setdefault(image.sha256, image)
+        if kept.given_split != image.given_split:
+            image.skip(f"byte-identical to {kept.name}, which is in '{kept.given_split}'")

@@ -1,0 +1,106 @@
+import os
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+
+from datafactory.images import read_examples
+from datafactory.images.builder import ImagesBuilder
+from datafactory.images.samples import class_balance
+from datafactory.images.tfrecord import example_pixels, image_example, write_examples
+from tests.images.datasets import build, fill
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    base = tmp_path_factory.mktemp("audit")
+    fill(base / "in/a", range(6))
+    fill(base / "in/b", range(6, 10))
+    return build(base, sizes=[8, 4], formats=["zarr", "tfrecord"], splits={"train": 0.5, "val": 0.5})
+
+
+def swap_height_and_width(folder):
+    images = zarr.open(folder / "4x4/val.zarr", mode="r+")["images"]
+    images[:] = images[:].transpose(0, 1, 3, 2)
+
+
+def change_a_label(folder):
+    zarr.open(folder / "8x8/val.zarr", mode="r+")["labels"][0] = 1
+
+
+def rewrite_records(change):
+    def damage(folder):
+        path = folder / "8x8/train.tfrecords"
+        samples = change([(example_pixels(each), each["label"][0]) for each in read_examples(path)])
+        path.unlink()
+        write_examples(path, (image_example(*sample) for sample in samples))
+
+    return damage
+
+
+def rewrite_sources(column, value):
+    def damage(folder):
+        table = pq.read_table(folder / "sources.parquet")
+        position = table.column_names.index(column)
+        pq.write_table(
+            table.set_column(position, column, pa.array([value] * len(table))), folder / "sources.parquet"
+        )
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "failing"),
+    [
+        (lambda folder: None, []),
+        (swap_height_and_width, ["round_trip"]),
+        (change_a_label, ["counts_match", "round_trip"]),
+        (rewrite_records(lambda samples: [(pixels, 1 - label) for pixels, label in samples]), ["round_trip"]),
+        (rewrite_records(lambda samples: samples + samples[:1]), ["counts_match"]),
+        (
+            lambda folder: os.remove(folder / "8x8/train.zarr/images/c.0.0.0.0"),
+            ["counts_match", "round_trip"],
+        ),
+        (lambda folder: os.truncate(folder / "4x4/val.tfrecords", 100), ["counts_match", "round_trip"]),
+        (rewrite_sources("label", "a"), ["round_trip"]),
+        (rewrite_sources("sha256", "same"), ["splits_disjoint"]),
+    ],
+)
+def test_each_kind_of_damage_fails_its_check(built, tmp_path, damage, failing):
+    shutil.copytree(built.folder.parents[1] / "in", tmp_path / "in")
+    damage(folder := shutil.copytree(built.folder, tmp_path / "data/set"))
+    assert [check.name for check in ImagesBuilder.audit(folder, built.receipt) if not check.passed] == failing
+
+
+def test_round_trip_says_when_the_sources_are_not_there_to_compare_with(built, tmp_path, monkeypatch):
+    assert ImagesBuilder.audit(built.folder, built.receipt)[1].detail.startswith("10 samples match")
+    monkeypatch.setattr(built.receipt, "base", str(tmp_path))
+    assert "10 more are gone or changed" in ImagesBuilder.audit(built.folder, built.receipt)[1].detail
+    monkeypatch.setattr(built.receipt, "outputs", [])  # As it is before publishing.
+    assert not ImagesBuilder.audit(built.folder, built.receipt)[1].passed
+
+
+def test_the_balance_and_the_grid_show_each_class(built):
+    assert class_balance(built.folder, ["train", "val"]) == {"a": [3, 3], "b": [2, 2]}
+    width, height = ImagesBuilder.preview(built.folder, built.receipt).size
+    assert (width // 96, height // 96) == (6, 2)
+
+
+@pytest.mark.parametrize(("name", "fact"), [("8x8/val.zarr", "samples"), ("8x8/val.tfrecords", "records")])
+def test_a_store_is_described_and_audited_without_its_receipt(built, name, fact):
+    foreign = ImagesBuilder.foreign(built.folder / name)
+    assert foreign.facts[fact] == 5
+    assert [check.passed for check in foreign.audit()] == [True, True]
+    assert ImagesBuilder.foreign(built.folder / "samples.parquet") is None
+
+
+def test_a_real_record_made_by_tensorflow_is_described(corpus, tmp_path):
+    path = corpus / "media/tfrecord/raccoon_test.record"
+    foreign = ImagesBuilder.foreign(path)
+    assert foreign.facts["records"] == 40 and foreign.facts["labels"].startswith("raccoon")
+    assert foreign.schema["image/object/bbox/xmin"] == "list of float32"
+    assert all(check.passed for check in foreign.audit())
+    (tmp_path / "cut.record").write_bytes(path.read_bytes()[:-9])
+    assert not ImagesBuilder.foreign(tmp_path / "cut.record").audit()[0].passed
