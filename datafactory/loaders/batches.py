@@ -7,37 +7,32 @@ list of tensors is stacked as usual.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from datafactory.loaders.shared_memory import shared_storage
+from datafactory.loaders.shared_memory import Memory, shared_memory
 
 _MARK = "_is_datafactory_batch"
+FAULT_AROUND_BYTES = 1 << 16
 
 
-def new_batch(
-    shape: Sequence[int], dtype: torch.dtype = torch.uint8, *, channels_last: bool = False
-) -> torch.Tensor:
-    """An unfilled tensor, in shared memory when this is a DataLoader worker.
+def new_batch(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch.Tensor:
+    """An unfilled contiguous tensor, in shared memory when this is a DataLoader worker."""
+    storage = _memory(math.prod(shape) * dtype.itemsize).storage
+    if storage.is_shared():
+        # A read maps the pages around it too, where each write would fault for its own page.
+        torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()[::FAULT_AROUND_BYTES].max()
+    return _batch_over(storage, torch.empty(tuple(shape), dtype=dtype, device="meta"))
 
-    With `channels_last`, `shape` ends in (C, H, W) and memory is laid out (H, W, C), as decoders write it.
-    """
-    if channels_last:
-        *leading, channels, height, width = shape
-        layout = torch.empty((*leading, height, width, channels), device="meta").movedim(-1, -3)
-    else:
-        layout = torch.empty(tuple(shape), device="meta")
-    size_bytes = math.prod(shape) * dtype.itemsize
-    if size_bytes and get_worker_info() is not None:
-        storage = shared_storage(size_bytes)
-    else:
-        storage = torch.UntypedStorage(size_bytes, device="cpu")
-    batch = torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, layout.shape, layout.stride())
-    setattr(batch, _MARK, True)
-    return batch
+
+class ClipMemory(NamedTuple):
+    """A (T, 3, H, W) clip, laid out channels-last as decoders write it. Filling `target` fills `frames`."""
+
+    frames: torch.Tensor
+    target: torch.Tensor
 
 
 class ClipBatch:
@@ -45,17 +40,37 @@ class ClipBatch:
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._batch: torch.Tensor | None = None
+        self._batches: list[torch.Tensor] = []
 
-    def row(self, position: int, shape: tuple[int, ...]) -> torch.Tensor:
-        if self._batch is None:
-            self._batch = new_batch((self._count, *shape), channels_last=True)
-        return self._batch[position] if self._batch.shape[1:] == shape else lone_clip(shape)
+    def row(self, position: int, shape: tuple[int, ...]) -> ClipMemory:
+        if not self._batches:
+            length, channels, height, width = shape
+            layout = torch.empty(
+                self._count, length, height, width, channels, dtype=torch.uint8, device="meta"
+            )
+            self._batches = [
+                _batch_over(storage, layout.movedim(-1, 2)) for storage in _memory(layout.numel())
+            ]
+        frames, target = (batch[position] for batch in self._batches)
+        return ClipMemory(frames, target) if frames.shape == shape else lone_clip(shape)
 
 
-def lone_clip(shape: tuple[int, ...]) -> torch.Tensor:
-    """An unfilled channels-last clip in ordinary memory."""
-    return torch.empty(shape, dtype=torch.uint8, device="cpu", memory_format=torch.channels_last)
+def lone_clip(shape: tuple[int, ...]) -> ClipMemory:
+    frames = torch.empty(shape, dtype=torch.uint8, device="cpu", memory_format=torch.channels_last)
+    return ClipMemory(frames, frames)
+
+
+def _memory(size_bytes: int) -> Memory:
+    if size_bytes and get_worker_info() is not None:
+        return shared_memory(size_bytes)
+    storage = torch.UntypedStorage(size_bytes, device="cpu")
+    return Memory(storage, storage)
+
+
+def _batch_over(storage: torch.UntypedStorage, layout: torch.Tensor) -> torch.Tensor:
+    batch = torch.empty(0, dtype=layout.dtype, device="cpu").set_(storage, 0, layout.shape, layout.stride())
+    setattr(batch, _MARK, True)
+    return batch
 
 
 def _whole_batch(rows: Sequence[torch.Tensor]) -> torch.Tensor | None:

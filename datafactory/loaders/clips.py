@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import simplejpeg
 import torch
 from torch.utils.data import Dataset
 
 from datafactory.errors import BadInput
 from datafactory.loaders.arguments import one_of, whole_number
-from datafactory.loaders.batches import ClipBatch, lone_clip
-from datafactory.loaders.crops import Box, Crop
+from datafactory.loaders.batches import ClipBatch, ClipMemory, lone_clip
+from datafactory.loaders.crops import Box, Crop, resize_into
 from datafactory.loaders.draws import Seeds, call_seeded, checked_index
 from datafactory.loaders.frame_table import FrameTable
+from datafactory.loaders.jpeg import decode_into
 
 
 class _Clip(NamedTuple):
@@ -73,7 +73,7 @@ class ClipDataset(Dataset[Any]):
         self._crop = None if size is None else Crop.checked(size, random_crop, crop_scale, crop_ratio)
         self._seeds = Seeds()
         self._table = FrameTable(path, None if version is None else whole_number("version", version))
-        self.episodes = self._table.episodes
+        self.episodes, self.version = self._table.episodes, self._table.version
         self._usable = np.flatnonzero(self.episodes.frames >= (1 if pad_short else self.span))
         if not len(self._usable):
             raise BadInput(
@@ -103,14 +103,14 @@ class ClipDataset(Dataset[Any]):
             return self._load(indices, lambda _, shape: lone_clip(shape))
         return self._load(indices, lambda number, shape: batch.row(positions[number], shape))
 
-    def _load(self, indices: Sequence[int], memory: Callable[[int, tuple[int, ...]], torch.Tensor]) -> list:
+    def _load(self, indices: Sequence[int], memory: Callable[[int, tuple[int, ...]], ClipMemory]) -> list:
         clips = [self._choose(index) for index in indices]
         jpegs = self._table.read(np.array([clip.rows for clip in clips]))
         samples = []
         for number, clip in enumerate(clips):
             size = (self._crop.height, self._crop.width) if self._crop else clip.frame_shape[:2]
-            frames = memory(number, (self.num_frames, 3, *size))
-            self._fill(frames, clip, jpegs)
+            frames, target = memory(number, (self.num_frames, 3, *size))
+            self._fill(target, clip, jpegs)
             sample = {
                 "frame": frames,
                 "label": int(self.episodes.label[clip.episode]),
@@ -136,7 +136,7 @@ class ClipDataset(Dataset[Any]):
         return _Clip(episode, start, rows, (height, width, 3), box, seed)
 
     def _fill(self, frames: torch.Tensor, clip: _Clip, jpegs: Mapping[int, pa.Buffer | None]) -> None:
-        if self._crop is None or clip.box is None:
+        if clip.box is None:
             for row, pixels in zip(clip.rows, frames.permute(0, 2, 3, 1).numpy(), strict=True):
                 self._decode(row, jpegs[row], pixels)
             return
@@ -144,21 +144,17 @@ class ClipDataset(Dataset[Any]):
         whole = np.empty(clip.frame_shape, dtype=np.uint8)
         cropped = np.empty((self.num_frames, height, width, 3), dtype=np.uint8)
         for row, pixels in zip(clip.rows, cropped, strict=True):
-            self._decode(row, jpegs[row], whole)
+            self._decode(row, jpegs[row], whole, top + height)
             pixels[:] = whole[top : top + height, left : left + width]
-        frames.copy_(self._crop.resize(cropped))
+        resize_into(cropped, frames)
 
-    def _decode(self, row: int, jpeg: pa.Buffer | None, pixels: np.ndarray) -> None:
+    def _decode(
+        self, row: int, jpeg: pa.Buffer | None, pixels: np.ndarray, bottom: int | None = None
+    ) -> None:
         try:
             if not jpeg:
                 raise ValueError("it is empty")
-            data = memoryview(jpeg).cast("B")
-            height, width, *_ = simplejpeg.decode_jpeg_header(data)
-            if (height, width) != pixels.shape[:2]:
-                raise ValueError(
-                    f"it is {height}x{width}, and h and w say {pixels.shape[0]}x{pixels.shape[1]}"
-                )
-            simplejpeg.decode_jpeg(data, colorspace="RGB", buffer=pixels)
+            decode_into(memoryview(jpeg).cast("B"), pixels, bottom)
         except ValueError as error:
             raise BadInput(f"{self._table.name}: the JPEG in row {row} cannot be used: {error}") from error
 

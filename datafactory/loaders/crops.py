@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import interpolate
 
 from datafactory.loaders.arguments import positive_range, whole_number
 
@@ -55,10 +54,11 @@ class Crop:
                 return Box(top, left, rows, columns)
         return _largest_centred(height, width, min(max(width / height, self.ratio[0]), self.ratio[1]))
 
-    def resize(self, pixels: np.ndarray) -> torch.Tensor:
-        """Contiguous (T, H, W, 3), for which torch has a vectorised kernel, to (T, 3, height, width)."""
-        clip = torch.from_numpy(pixels).permute(0, 3, 1, 2)
-        return interpolate(clip, (self.height, self.width), mode="bilinear", antialias=True)
+
+def resize_into(pixels: np.ndarray, frames: torch.Tensor) -> None:
+    """Contiguous (T, H, W, 3) into channels-last (T, 3, h, w): torchvision's kernel, with no copy after."""
+    clip = torch.from_numpy(pixels).permute(0, 3, 1, 2)
+    torch.ops.aten._upsample_bilinear2d_aa.out(clip, frames.shape[-2:], False, out=frames)
 
 
 def _largest_centred(height: int, width: int, ratio: float) -> Box:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from functools import partial
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes
 from datafactory.loaders.process import PerProcess
-from datafactory.store.versions import pin
+from datafactory.store.versions import owner, pin
 
 METADATA_CACHE_BYTES = 64 << 20
 BINARY_COLUMN_BYTES = 1 << 31
@@ -37,6 +38,8 @@ class FrameTable:
             raise BadInput(
                 f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {error}"
             ) from error
+        published = owner(uri) if isinstance(uri, Path) else None
+        self.version: int = published[1].version if published else dataset.version
         # Workers get the manifest itself: a table that is deleted and rebuilt reuses its version numbers.
         self._dataset = PerProcess(
             partial(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate, count
+from os import PathLike
 from typing import Any
 
 from torch.utils.data import Dataset
@@ -28,6 +29,8 @@ class MixtureDataset(Dataset[Any]):
     def __init__(
         self, datasets: Sequence[Any], weights: Sequence[float] | None = None, *, length: int | None = None
     ) -> None:
+        if not isinstance(datasets, Sequence) or any(isinstance(d, str | PathLike | tuple) for d in datasets):
+            raise TypeError("Pass a list of datasets, then their weights: MixtureDataset([a, b], [3, 1])")
         self.datasets = list(datasets)
         self._sizes = [len(dataset) for dataset in self.datasets]
         if not self._sizes or not all(self._sizes):

@@ -35,6 +35,7 @@ class ResumableSampler(Sampler[int]):
         found_rank, found_world_size = rank_and_world_size()
         self.rank = whole_number("rank", found_rank if rank is None else rank, at_least=0)
         self.world_size = whole_number("world_size", found_world_size if world_size is None else world_size)
+        self._detected = (found_rank, found_world_size) if rank is None and world_size is None else None
         self.seed = whole_number("seed", seed, at_least=0)
         self.shuffle = bool(shuffle)
         self._samples = len(dataset)
@@ -50,6 +51,11 @@ class ResumableSampler(Sampler[int]):
         return self._samples // self.world_size
 
     def __iter__(self) -> Iterator[int]:
+        if self._detected not in (None, rank_and_world_size()):
+            raise ValueError(
+                f"This sampler was made as rank {self.rank} of {self.world_size}, and the process group has "
+                "changed since. Make it after init_process_group, or pass rank and world_size."
+            )
         if self._progress is not None:
             self._go_to(self.epoch + 1, position=0)
         progress = self._progress = Progress()
@@ -106,12 +112,12 @@ class ResumableSampler(Sampler[int]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy continues from the current place, and leaves the running DataLoader behind."""
-        return {"rank": self.rank, "world_size": self.world_size, "state": self.state_dict()}
+        return {**vars(self), "_progress": None, "state": self.state_dict()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.rank, self.world_size = saved["rank"], saved["world_size"]
-        self._samples = saved["state"]["samples"]
-        self.load_state_dict(saved["state"])
+        state = saved.pop("state")
+        vars(self).update(saved)
+        self.load_state_dict(state)
 
     def _go_to(self, epoch: int, position: int) -> None:
         self.epoch = epoch

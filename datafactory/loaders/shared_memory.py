@@ -6,9 +6,11 @@ that opening to the training process, and the kernel drops the lock only when no
 mapped. A batch that anyone still holds, or any view of it, is therefore never written again.
 """
 
+import mmap
 import os
 import sys
 from collections import deque
+from typing import NamedTuple
 
 import torch
 import torch.multiprocessing
@@ -17,25 +19,56 @@ from datafactory.loaders.process import PerProcess
 
 SMALLEST_REUSED_BYTES = 1 << 20
 MOST_FILES_KEPT = 16
-FAULT_AROUND_BYTES = 1 << 16
-
-_kept_files: PerProcess[deque[int]] = PerProcess(deque)
 
 
-def shared_storage(size_bytes: int) -> torch.UntypedStorage:
-    """Unfilled memory that reaches another process without a copy."""
+class Memory(NamedTuple):
+    """The same bytes twice. `mapped` has its pages in place from earlier batches, so it fills sooner."""
+
+    storage: torch.UntypedStorage
+    mapped: torch.UntypedStorage
+
+
+class _File:
+    def __init__(self) -> None:
+        self.descriptor = os.memfd_create("datafactory-batch")
+        self._mapped = torch.UntypedStorage(0, device="cpu")
+
+    def lend(self, size_bytes: int) -> Memory | None:
+        """None while the last loan is still held."""
+        import fcntl  # Windows has none.
+
+        loan = os.open(f"/proc/self/fd/{self.descriptor}", os.O_RDWR)
+        try:
+            fcntl.flock(loan, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self._mapped.nbytes() < size_bytes:
+                os.ftruncate(self.descriptor, size_bytes)
+                pages = mmap.mmap(self.descriptor, size_bytes)
+                self._mapped = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage()
+            return Memory(torch.UntypedStorage._new_shared_fd_cpu(loan, size_bytes), self._mapped)
+        except BlockingIOError:
+            return None
+        finally:
+            os.close(loan)
+
+
+_kept_files: PerProcess[deque[_File]] = PerProcess(deque)
+
+
+def shared_memory(size_bytes: int) -> Memory:
+    """Unfilled memory whose `storage` reaches another process without a copy."""
     if size_bytes < SMALLEST_REUSED_BYTES or not _can_lend():
-        return torch.UntypedStorage._new_shared(size_bytes)
-    loan = _borrow()
-    try:
-        if os.fstat(loan).st_size < size_bytes:
-            os.ftruncate(loan, size_bytes)
-        storage = torch.UntypedStorage._new_shared_fd_cpu(loan, size_bytes)
-    finally:
-        os.close(loan)
-    # A read maps the pages around it too, where each write would fault for its own page.
-    torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()[::FAULT_AROUND_BYTES].max()
-    return storage
+        storage = torch.UntypedStorage._new_shared(size_bytes)
+        return Memory(storage, storage)
+    files = _kept_files.get()
+    for file in files:
+        if memory := file.lend(size_bytes):
+            return memory
+    if len(files) == MOST_FILES_KEPT:
+        os.close(files.popleft().descriptor)
+    files.append(_File())
+    memory = files[-1].lend(size_bytes)
+    assert memory is not None, "nobody else can have locked a new file"
+    return memory
 
 
 def _can_lend() -> bool:
@@ -44,28 +77,3 @@ def _can_lend() -> bool:
         and hasattr(os, "memfd_create")
         and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
     )
-
-
-def _borrow() -> int:
-    files = _kept_files.get()
-    for file in files:
-        if (loan := _try_loan(file)) is not None:
-            return loan
-    if len(files) == MOST_FILES_KEPT:
-        os.close(files.popleft())
-    files.append(os.memfd_create("datafactory-batch"))
-    loan = _try_loan(files[-1])
-    assert loan is not None, "nobody else can have locked a new file"
-    return loan
-
-
-def _try_loan(file: int) -> int | None:
-    import fcntl  # Windows has none.
-
-    loan = os.open(f"/proc/self/fd/{file}", os.O_RDWR)
-    try:
-        fcntl.flock(loan, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(loan)
-        return None
-    return loan
