@@ -69,7 +69,8 @@ class Slot:
 
     def find(self, need: Need, *, or_smaller: bool = False) -> str | None:
         """The smallest whole copy that meets the need. With `or_smaller`, failing that, the largest."""
-        enough, smaller = [], []
+        enough: list[tuple[int, bool, str]] = []
+        smaller: list[tuple[int, bool, str]] = []
         try:
             for name in os.listdir(self.path):
                 if not (match := _NAME.fullmatch(name)):

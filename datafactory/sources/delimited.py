@@ -100,7 +100,7 @@ def _rows(path: Path, header: Header, min_cells: int) -> Iterator[tuple[int, lis
         for cells in csv.reader(lines(), delimiter=header.separator, skipinitialspace=True):
             if len(record) > 1:  # a stray quote would swallow the rows after it
                 list(csv.reader(record, delimiter=header.separator, skipinitialspace=True, strict=True))
-            if any(map(str.strip, cells)):
+            if any(map(str.strip, cells)) and record[0].strip() != "```":  # pasted from Markdown
                 if len(cells) < min_cells or any(map(str.strip, cells[width:])):
                     raise BadInput(
                         f"{path}, line {line}: the row has {len(cells)} cells and the header has {width}. "

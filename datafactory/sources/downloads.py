@@ -29,12 +29,14 @@ def download(
     cookies: Path | None = None,
     audio: bool = False,
     on_progress: Callable[[int, int], None] | None = None,
+    exclude: Callable[[str], str | None] | None = None,
 ) -> Generator[list[Download], None, None]:
     """Yield batches of finished downloads: first what is on disk, then at least one batch every half second.
 
     With `short_edge`, the URLs are videos or playlists, and otherwise plain files. A playlist's items come
     once it has been listed again. `on_progress(bytes_done, bytes_total)` runs in the caller's thread, and
-    its total counts the transfers that have begun. Close the generator to stop.
+    its total counts the transfers that have begun. An item of a playlist is not fetched if `exclude` gives
+    a reason for its URL, and that reason is its `error`. Close the generator to stop.
     """
     need = Need(short_edge, audio)
     copies = {url: Slot(folder, url_key(url)).find(need) for url in urls}
@@ -42,7 +44,7 @@ def download(
     if len(ready) == len(copies):
         yield ready
         return
-    pool = Pool(folder, need, read_cookies(cookies) if cookies else None)
+    pool = Pool(folder, need, read_cookies(cookies) if cookies else None, exclude)
     try:
         pool.start([url for url, path in copies.items() if not path])
         yield ready

@@ -25,6 +25,7 @@ _DETAILS = {
     "split": ("subset",),
     "group": ("group_id",),
 }
+_CONTROL = re.compile(r"[\x00-\x08\n-\x1f]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -51,7 +52,7 @@ def read_manifest(path: Path) -> list[Row]:
         )
     _refuse_near_misses(table)
     starts, ends = _spans(table)
-    splits = [split and split.lower() for split in _names(table, "split")]
+    splits = [split and unicodedata.normalize("NFKC", split).lower() for split in _names(table, "split")]
     labels, groups = _names(table, "label"), _names(table, "group")
     return list(map(Row, table.lines.tolist(), _sources(table), labels, starts, ends, splits, groups))
 
@@ -78,7 +79,7 @@ def _sources(table: Table) -> list[str]:
         for row, cell in enumerate(table.text(column)):
             if sources[row] or not cell:
                 continue
-            if "\0" in cell or "\n" in cell:
+            if _CONTROL.search(cell):
                 raise table.error(row, column, "holds a control character. Remove it")
             if column == "url" and not scheme_of(cell):
                 raise table.error(row, column, "is not a URL. Start it with https://, or put it under `path`")
@@ -100,7 +101,9 @@ def _names(table: Table, column: str) -> list[str | None]:
         return [None] * len(table)
     cells = table.text(column)
     names = {}
-    for cell in set(cells):
+    for cell in dict.fromkeys(cells):
+        if _CONTROL.search(cell):
+            raise table.error(cells.index(cell), column, "holds a control character. Remove it")
         whole = _WHOLE_NUMBER.fullmatch(cell)
         names[cell] = whole[1] if whole else " ".join(unicodedata.normalize("NFC", cell).split()) or None
     return [names[cell] for cell in cells]

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,8 +39,10 @@ class _Job(msgspec.Struct, frozen=True):
 class Pool:
     """Daemon threads that work through URLs until `close`, whether or not anyone is collecting."""
 
-    def __init__(self, folder: Path, need: Need, cookies: str | None) -> None:
-        self._folder, self._need, self._cookies = folder, need, cookies
+    def __init__(
+        self, folder: Path, need: Need, cookies: str | None, exclude: Callable[[str], str | None] | None
+    ) -> None:
+        self._folder, self._need, self._cookies, self._exclude = folder, need, cookies, exclude
         self._stop = threading.Event()
         self._jobs: HostQueue[_Job] = HostQueue(
             FILES_PER_HOST if need.short_edge is None else VIDEOS_PER_HOST
@@ -129,7 +132,9 @@ class Pool:
         ready = []
         for position, entry in enumerate(found):
             item = _Job(job.listed_url, entry.url, position, entry.info)
-            if path := Slot(self._folder, url_key(entry.url)).find(self._need):
+            if self._exclude and (reason := self._exclude(entry.url)):
+                ready.append(item.outcome(None, reason))
+            elif path := Slot(self._folder, url_key(entry.url)).find(self._need):
                 ready.append(item.outcome(path))
             else:
                 self._add(item)

@@ -270,6 +270,7 @@ def test_a_row_whose_file_is_missing_fails_alone_and_accents_match_either_way(tm
         ("path,start,duration\na.mp4,1,2\n", "Add an `end` column"),
         ("path,start,end\na.mp4,1,2\n\na.mp4,5,3\n", "line 4: end '3' is not after the start"),
         ("path,start\na.mp4,-1\n", "line 2: start '-1' is outside"),
+        ("path,label\na.mp4,cat\0\n", "line 2: label .* holds a control character"),
         ("path,label\n,cat\n", "line 2: the row has no path"),
         ("youtube_id\n#NAME?\n", "line 2: youtube_id '#NAME\\?' is not a YouTube id"),
     ],

@@ -61,3 +61,10 @@ def test_a_playlist_that_lists_itself_fails_that_item_and_ends(server, tmp_path)
     good, itself = fetch([url], tmp_path, 384)
     assert content(good) == video("a")
     assert "itself a playlist" in itself.error
+
+
+def test_an_excluded_item_is_not_fetched(server, tmp_path, form):
+    url = publish(server, form, "ab")
+    items = fetch([url], tmp_path, 384, exclude=lambda item: "unwanted" if item.endswith("b.mp4") else None)
+    assert [item.error for item in items] == [None, "unwanted"]
+    assert not server.asked("/b.mp4")

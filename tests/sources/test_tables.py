@@ -46,6 +46,7 @@ SAVED = {
     "units": CLEAN.replace("0.5", "500 ms").replace("62.25", "62.25s"),
     "pandas index": ",video_id,start,pitch\n0,007,0.5,-1234.5\n1,b c,62.25,3.0\n",
     "two files joined": CLEAN.replace("b c", "video_id,start,pitch\nb c"),
+    "Markdown": f"```csv\n{CLEAN}```\n",
     "totals": CLEAN + "Total,62.75,-1231.5\n\n",
 }
 
