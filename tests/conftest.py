@@ -25,3 +25,20 @@ def corpus():
 def ffmpeg():
     """The system's ffmpeg, an oracle that shares no build with the product."""
     return shutil.which("ffmpeg") or pytest.skip("ffmpeg, the oracle of this test, is not installed")
+
+
+@pytest.fixture(scope="session")
+def pool():
+    """Workers that builds in this process share, which spares each build their start."""
+    from datafactory.workers.pool import Pool
+
+    shared = Pool(2)
+    yield shared
+    shared.close()
+
+
+@pytest.fixture
+def lab(tmp_path, pool):
+    from tests.projects import Lab
+
+    return Lab(tmp_path / "lab", pool)

@@ -38,12 +38,13 @@ def run(names: Sequence[str], as_json: bool, **settings: Any) -> int:
 
 def build(project: Project, reports: dict[str, Any], **settings: Any) -> int:
     """Build the datasets that are the keys of `reports`, fill in their values, and return the exit status."""
-    from datafactory.orchestration.launch import run_jobs
-
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     status, started = 0, time.monotonic()
     with Session(project, **settings) as session, progress_display() as display:
+        session.pool.warm_up(f"datafactory.{project.datasets[next(iter(reports))].kind}.builder")
+        from datafactory.orchestration.launch import run_jobs  # The workers start while Dagster loads.
+
         session.listeners.append(display)
         for name, result in run_jobs(session, list(reports)):
             reports[name] = _json(result)

@@ -156,7 +156,7 @@ def ui(port: int) -> None:
 @click.option(
     "--keep", type=click.IntRange(1), default=1, metavar="N", help="Versions to keep.  [default: the current]"
 )
-@click.option("--downloads", is_flag=True, help="Also remove downloads that no dataset lists any more.")
+@click.option("--downloads", is_flag=True, help="Also remove downloads. The next build fetches them again.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only show what would go.")
 @config_option

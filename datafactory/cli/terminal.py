@@ -52,9 +52,11 @@ def print_table(
         table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
     for row in rows[:most]:
         table.add_row(*(Text(_cell(value)) for value in row))
-    if not console.is_terminal:
-        console.width = _PIPE_WIDTH
-    console.print(table, soft_wrap=False)
+    options = console.options if console.is_terminal else console.options.update_width(_PIPE_WIDTH)
+    for line in console.render_lines(table, options, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text)
     if len(rows) > most:
         console.print(f"  and {len(rows) - most:,} more")
 

@@ -43,7 +43,7 @@ def assign_splits(units: Sequence[Unit], shares: Mapping[str, float], seed: int)
         strata[units[number].stratum].append(number)
     held: dict[str | None, Floats] = defaultdict(lambda: np.zeros(len(names)))
     for unit in units:
-        if unit.split in shares:
+        if unit.split and unit.split in shares:
             held[unit.stratum][names.index(unit.split)] += unit.weight
 
     owed = np.zeros(len(names))  # Rounding is carried from one stratum to the next, so small ones add up.

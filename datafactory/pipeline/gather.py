@@ -12,6 +12,7 @@ from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.progress import Activity
 from datafactory.pipeline.source import Source
 from datafactory.sources.downloads import Download, already_downloaded, download
+from datafactory.sources.globs import Exclusions
 from datafactory.sources.listing import Listed, Listing, list_sources
 from datafactory.store.cache import cache_key
 from datafactory.store.layout import Layout
@@ -60,12 +61,15 @@ def gather(
             places[listed.url].append(place)
 
     positions: dict[int, int] = {}
+    exclusions = Exclusions(config.exclude, str(build.project.base))
 
     def arrived(downloads: Sequence[Download]) -> list[Source]:
         ready = []
         for each in downloads:
             for place in places[each.listed_url]:
                 ready.append(_downloaded(listing.sources[place], each))
+                if reason := exclusions.reason_for_url(each.name):
+                    ready[-1].skip(reason)
                 positions[id(ready[-1])] = each.position
                 found[place] = sorted([*found[place], ready[-1]], key=lambda source: positions[id(source)])
         _hash(build, ready)

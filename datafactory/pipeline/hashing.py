@@ -15,5 +15,5 @@ def hash_file(path: str, _: Blobs) -> str:
                 digest.update(block)
                 beat()
     except OSError as error:
-        raise BadInput(f"it cannot be read: {error.strerror}") from None
+        raise BadInput(f"cannot be read: {error.strerror}") from None
     return digest.hexdigest()

@@ -46,7 +46,9 @@ class ProgressLines:
         now = time.monotonic()
         if isinstance(event, str):
             self._write(event)
-        elif event.finished or now - max(self._written_at, event.started) > self._every_seconds:
+        elif now - max(self._written_at, event.started) > self._every_seconds or (
+            event.finished and now - event.started > 1
+        ):
             self._write(f"{event.title}: {event.describe()}")
             self._written_at = now
 

@@ -41,13 +41,14 @@ class Session:
         workers: int | None = None,
         locked: bool = False,
         stall_seconds: float = STALL_SECONDS,
+        pool: Pool | None = None,
     ) -> None:
         self.project = project
-        self.pool = Pool(workers or usable_cores())
+        self.pool = pool or Pool(workers or usable_cores())
         self.listeners: list[Listener] = []
         self.results: dict[str, Result] = {}
         self._layout = Layout(project.root)
-        self._locked, self._shares_cores = locked, workers is None
+        self._locked, self._shares_cores = locked, not workers and not pool
         self._dispatcher = Dispatcher(self.pool, self._slots, stall_seconds)
         self._held = ExitStack()
         self._builder: Builder[Any] | None = None

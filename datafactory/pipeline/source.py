@@ -42,7 +42,7 @@ class Source(msgspec.Struct, gc=False):
         try:
             stat = os.stat(self.path)
         except OSError:
-            return "it vanished during the build"
+            return "vanished during the build"
         if (stat.st_size, stat.st_mtime_ns) != (self.size, self.mtime_ns):
-            return "it changed during the build; build again when it is complete"
+            return "changed during the build; build again when it is complete"
         return None

@@ -62,9 +62,9 @@ class Cache:
             for blob in {blob for _, _, blobs in entries for blob in blobs}:
                 self._trust(blob, self.blobs.path(blob).stat().st_mtime_ns)
 
-    def entries(self) -> Iterator[tuple[Key, list[Blob]]]:
-        for key, blobs in self._db.execute("SELECT key, blobs FROM results"):
-            yield key, blobs.split()
+    def entries(self) -> Iterator[tuple[Key, bytes, list[Blob]]]:
+        for key, record, blobs in self._db.execute("SELECT key, record, blobs FROM results"):
+            yield key, record, blobs.split()
 
     def forget(self, keys: Iterable[Key], blobs: Iterable[Blob]) -> None:
         with self._db:

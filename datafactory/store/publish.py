@@ -43,8 +43,8 @@ class Publisher:
 
     def claim(self) -> None:
         """Complete an interrupted publish, and refuse a folder that we did not make."""
-        for pending in sorted(self._versions.glob(f"*/{_PENDING}")):
-            self._finish(pending.parent)
+        for version in filter(is_pending, kept_versions(self.folder).values()):
+            self._finish(version)
         if self._last_known() is None and self.folder.exists():
             if not self.folder.is_dir() or any(
                 not each.name.startswith(".") for each in self.folder.iterdir()
@@ -126,6 +126,11 @@ class Publisher:
             found = walk_files(output, output.relative_to(self.folder).as_posix() + "/")
             return all(name in listed for name, _ in found if "/." not in name)
         return True
+
+
+def is_pending(version: Path) -> bool:
+    """Whether a kept version's publishing was interrupted."""
+    return (version / _PENDING).exists()
 
 
 def _outputs(folder: Path, prefix: str = "") -> Iterator[str]:

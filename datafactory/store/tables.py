@@ -47,7 +47,9 @@ def commit(staged: Path, table: Path) -> int:
     new = lance.dataset(staged)
     if latest_version(table) is not None:
         current = lance.dataset(table)
-        if _data_files(current) == _data_files(new) and current.schema == new.schema:
+        if _data_files(current) == _data_files(new) and current.schema.equals(
+            new.schema, check_metadata=True
+        ):
             return current.version
     operation = lance.LanceOperation.Overwrite(
         new.lance_schema, [each.metadata for each in new.get_fragments()]

@@ -51,12 +51,12 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
     published_as = receipt.tables.get(inside.as_posix())
     if not (kept.exists() and path.exists()):
         return path, published_as if version else None
-    if version is None and published_as and _latest_lance_version(path) != published_as:
+    if version is None and published_as and _changed_by_others(path):
         return path, None
     return kept, None
 
 
-def _latest_lance_version(path: Path) -> int:
-    import lance
+def _changed_by_others(table: Path) -> bool:
+    from datafactory.store.tables import changed_by_others  # Readers of Zarr stores need no Lance.
 
-    return lance.dataset(path).version
+    return changed_by_others(table)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar, cast
 
@@ -52,6 +53,8 @@ class VideoBuilder(Builder[VideoConfig]):
         return list_inputs(project, name, cast(VideoConfig, project.datasets[name]).sources, VIDEO_SUFFIXES)
 
     def gather(self) -> list[Source]:
+        if self.config.decoder == "decord" and not find_spec("decord"):
+            raise ConfigError("decord has no build for this machine. Remove `decoder: decord` to use PyAV.")
         listing = self.listing(self.build.project, self.build.name)
         sources = gather(
             self.build, self.config, listing, self.config.short_edge, meanwhile=self._decode_early

@@ -112,6 +112,6 @@ def _store(piece: Piece, jpegs: Iterator[bytes | Damaged], file: FrameFile) -> l
             elif not damage:
                 file.add(jpeg)
         if not damage and file.rows - first_row != frames:
-            raise BadInput("it has fewer frames than its index lists")
+            raise BadInput("has fewer frames than its index lists")
         episodes.append(Rows(first_row, frames, damage))
     return episodes

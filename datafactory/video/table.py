@@ -60,7 +60,8 @@ def write_table(build: Build, path: Path, runs: Iterable[Run], episodes: pa.Tabl
     data = path / "data"
     data.mkdir(parents=True)
     columns = {name: episodes[name].to_numpy() for name in ("episode_idx", "frames", "h", "w", "label")}
-    fragments, first = [], 0
+    fragments: list[FragmentMetadata] = []
+    first = 0
     for run in runs:
         own = {name: column[first : first + len(run.episodes)] for name, column in columns.items()}
         first += len(run.episodes)

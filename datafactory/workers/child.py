@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -42,7 +43,8 @@ def beat() -> None:
         _channel.send_if_due()
 
 
-def main() -> None:
+def main(module: str) -> None:
+    """Import `module`, then serve tasks from standard input until that closes."""
     global _channel
     if sys.platform == "linux":
         # Unlike the listening thread, this also ends a worker that is stuck in a library.
@@ -51,6 +53,7 @@ def main() -> None:
     os.dup2(2, 1)  # What libraries print must not reach the channel.
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+    import_module(module)
     while True:
         message = inbox.get()
         try:

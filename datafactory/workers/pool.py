@@ -14,12 +14,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LANCE_CPU_THREADS")
-_START = "import sys; sys.path[:] = sys.argv[1:]; from datafactory.workers.child import main; main()"
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; from datafactory.workers.child import main; main(sys.argv[1])"
+)
+_MOST_WARMED = 8
 
 
 @dataclass(eq=False)
@@ -59,35 +61,20 @@ class Pool:
         self._reports: SimpleQueue[tuple[_Worker, Report]] = SimpleQueue()
 
     def warm_up(self, module: str) -> None:
-        """Start a worker that imports `module` while the caller does something else."""
-        self._start(Task(_import, (module,)))
+        """Start some workers now, so that they import `module` while the caller does something else."""
+        while len(self._workers) < min(self.size, _MOST_WARMED):
+            self._workers.append(_Worker(self._reports, module))
 
     def submit(self, task: Task) -> None:
         """Start a task at once. The caller keeps at most `size` unfinished."""
-        if len(self._workers) >= self.size or any(worker.task is None for worker in self._workers):
-            while all(worker.task for worker in self._workers):
-                self._receive()  # Only a warm-up can be in the way.
-        self._start(task)
-
-    def wait(self) -> Report | None:
-        """The next report of a submitted task, or None after a moment without one."""
-        report = self._receive()
-        return None if report is None or report.task.function is _import else report
-
-    def close(self) -> None:
-        """Kill the workers, whatever they are doing. The pool can be used again."""
-        workers, self._workers, self._reports = self._workers, [], SimpleQueue()
-        for worker in workers:
-            worker.stop()
-
-    def _start(self, task: Task) -> None:
         worker = next((worker for worker in self._workers if worker.task is None), None)
         if worker is None:
             worker = _Worker(self._reports)
             self._workers.append(worker)
         worker.give(task)
 
-    def _receive(self) -> Report | None:
+    def wait(self) -> Report | None:
+        """The next report of any task, or None after a moment without one."""
         for worker in self._workers:
             worker.kill_if_stalled()
         try:
@@ -101,18 +88,24 @@ class Pool:
                 worker.stop()
         return report
 
+    def close(self) -> None:
+        """Kill the workers, whatever they are doing. The pool can be used again."""
+        workers, self._workers, self._reports = self._workers, [], SimpleQueue()
+        for worker in workers:
+            worker.stop()
+
 
 class _Worker:
     """A process, and the thread that talks to it so that the pool never blocks on a pipe."""
 
-    def __init__(self, reports: "SimpleQueue[tuple[_Worker, Report]]") -> None:
+    def __init__(self, reports: "SimpleQueue[tuple[_Worker, Report]]", module: str = "datafactory") -> None:
         self.task: Task | None = None
         self._reports = reports
         self._inbox: SimpleQueue[tuple[Task, bytes] | None] = SimpleQueue()
         self._deadline = float("inf")
         self._stalled = False
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
+            [sys.executable, "-c", _START, module, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if os.environ.get("DATAFACTORY_DEBUG") else subprocess.DEVNULL,
@@ -162,8 +155,3 @@ class _Worker:
         if status is not None and status < 0:
             return f"the worker process died ({signal.strsignal(-status)})"
         return f"the worker process ended with status {status}"
-
-
-def _import(module: str) -> Iterator[None]:
-    import_module(module)
-    yield from ()
