@@ -71,7 +71,8 @@ def audit_table(path: Path) -> list[tuple[str, int]]:
     for batch in table.to_batches(["id", "intervals"]):
         found += zip(batch["id"].to_pylist(), _lengths(batch["intervals"]).tolist(), strict=True)
     size = max(_ROWS_PER_BATCH * len(found) // (sum(rows for _, rows in found) or 1), 1)
-    for batch in table.to_batches(batch_size=min(size, 256), batch_readahead=2, io_buffer_size=1 << 25):
+    for first in range(0, len(found), size):
+        batch = table.take(list(range(first, min(first + size, len(found)))))  # A scan reads far ahead.
         for column, guide in guides.items():
             have, wanted = _lengths(batch[column]), _lengths(batch[guide])
             for row in np.flatnonzero(have != wanted)[:1]:
@@ -82,7 +83,7 @@ def audit_table(path: Path) -> list[tuple[str, int]]:
     return found
 
 
-def _lengths(column: pa.Array) -> np.ndarray:
+def _lengths(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return pc.list_value_length(column).fill_null(-1).to_numpy()
 
 

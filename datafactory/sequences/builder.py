@@ -26,7 +26,10 @@ from datafactory.sequences.plan import Plan, make_plan, no_shared_video
 from datafactory.sequences.segments import LABELS, Dropped
 from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs, without_path
 from datafactory.sources.listing import Listing
+from datafactory.store.blobs import blob_bytes
 from datafactory.store.receipt import Check, Receipt
+
+_WRITTEN_BYTES_PER_SECOND = 2e8
 
 
 class SequencesBuilder(Builder[SequencesConfig]):
@@ -111,7 +114,14 @@ class SequencesBuilder(Builder[SequencesConfig]):
         return align_videos(self.build, self.plan, self.inputs, wanted, dropped)
 
     def transform(self) -> None:
-        _ = self.tracks
+        cached = {blob for own in self.tracks.videos.values() for each in own.values() for blob in each.blobs}
+        planned = self.build.planned
+        if planned and (
+            any(each.work == "computed" for each in self.sources) or not self.publisher.current()
+        ):
+            written_bytes = (sum(map(blob_bytes, cached)) + planned.disk_bytes) * len(self.config.formats)
+            planned.disk_bytes += written_bytes
+            planned.seconds += written_bytes / _WRITTEN_BYTES_PER_SECOND
 
     def draft(self) -> Draft:
         tracks = self.tracks

@@ -99,7 +99,7 @@ def _built_in(
     with np.errstate(all="ignore"):
         for windows in _equal_groups(counts, dirty, width):
             positions = pairs.offsets[windows, None] + np.arange(counts[windows[0]])
-            block = features.take(pairs.rows[positions], axis=0)
+            block = features[pairs.rows[positions]]
             valid = np.isfinite(block) if dirty[windows[0]] else None
             for name, result in results.items():
                 reduced = BUILT_IN[name](block, valid, seconds[positions])

@@ -47,7 +47,7 @@ class CsdFile(Sequence):
                 f"{path} is not a .csd file: it is not HDF5. If it was downloaded, fetch it again."
             )
         with self._reading(f"{path}"):
-            self._file = h5py.File(path, "r")
+            self._file = _frugal(h5py.File(path, "r"))
             roots = [item for item in self._file.values() if isinstance(item, h5py.Group) and "data" in item]
             if len(roots) != 1 or not isinstance(roots[0]["data"], h5py.Group):
                 raise BadInput(f"{path} is not a .csd file: it needs one top-level group that holds `data`")
@@ -121,6 +121,15 @@ def read_csd(path: str | os.PathLike[str]) -> CsdFile:
     return CsdFile(path)
 
 
+def _frugal(file: h5py.File) -> h5py.File:
+    """HDF5's cache of the file's structure takes about ten times its nominal size, and we pass through once."""
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    cache.initial_size = cache.min_size = cache.max_size = 1 << 20
+    file.id.set_mdc_config(cache)
+    return file
+
+
 def _metadata_value(dataset: h5py.Dataset) -> Any:
     """Files since July 2020 hold JSON, and older ones Python's plain text."""
     values = np.ravel(dataset[()]).tolist() if isinstance(dataset, h5py.Dataset) else []
@@ -141,7 +150,7 @@ class CsdWriter:
         name = str(metadata["root name"])
         if name in ("", ".") or "/" in name:
             raise BadInput(f"{name!r} cannot be the root name of a .csd file: give a name with no `/`")
-        self._file = h5py.File(path, "w", locking=False)
+        self._file = _frugal(h5py.File(path, "w"))
         root = self._file.create_group(name)
         self._data, self._compression = root.create_group("data"), compression
         group = root.create_group("metadata")

@@ -107,7 +107,9 @@ def _storable(array: np.ndarray) -> np.ndarray:
             raise BadInput("features must be all numbers or all text, with one width for every row")
         encoded = [cell.encode() if isinstance(cell, str) else cell for cell in cells]
         return np.array(encoded, dtype="S").reshape(array.shape)
-    if array.dtype.kind not in "Sfiub":
+    if array.dtype.kind == "S":
+        return array.view(array.dtype.str)  # without h5py's note of the encoding
+    if array.dtype.kind not in "fiub":
         raise BadInput(f"features must be numbers or text, not {array.dtype}")
     if array.dtype.kind == "f":
         return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)

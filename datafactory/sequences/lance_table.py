@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-import lance
 import pyarrow as pa
 from lance.fragment import FragmentMetadata, write_fragments
 
 from datafactory.sequences.arrow import record_batch
 from datafactory.sequences.segments import Segments
 from datafactory.store.blobs import blob_sha256, content_name
-from datafactory.store.tables import FILE_VERSION
+from datafactory.store.tables import FILE_VERSION, overwrite
+
+_BUFFER_BYTES = 1 << 24
 
 
 def write_rows(
@@ -30,7 +31,9 @@ def write_rows(
             errors.append(error)
 
     reader = pa.RecordBatchReader.from_batches(schema.remove_metadata(), batches())
-    written = write_fragments(reader, table, mode="create", data_storage_version=FILE_VERSION)
+    written = write_fragments(
+        reader, table, mode="create", data_storage_version=FILE_VERSION, data_cache_bytes=_BUFFER_BYTES
+    )
     if errors:
         raise errors[0]
     fragments = []
@@ -45,4 +48,4 @@ def write_rows(
 
 
 def commit(table: Path, fragments: list[FragmentMetadata], schema: pa.Schema) -> None:
-    lance.LanceDataset.commit(table, lance.LanceOperation.Overwrite(schema, fragments))
+    overwrite(table, schema, fragments)

@@ -111,7 +111,11 @@ def align_videos(
         wanted = [(name, video) for name in names for video in tracks.videos]
         items = [
             _item(
-                video, inputs[name].videos[video], plan.rules[name], tracks.videos[video].get(plan.reference)
+                build,
+                video,
+                inputs[name].videos[video],
+                plan.rules[name],
+                tracks.videos[video].get(plan.reference),
             )
             for name, video in wanted
         ]
@@ -133,13 +137,13 @@ def align_videos(
     return tracks
 
 
-def _item(video: str, stored: Stored, rule: Rule, pivot: StoredTrack | None) -> Item:
+def _item(build: Build, video: str, stored: Stored, rule: Rule, pivot: StoredTrack | None) -> Item:
     """The key holds the pivot's times, and nothing of the labels unless they are the pivot."""
     pivot = pivot if rule.reducers else None
     times = pivot.intervals_sha256 if pivot else None
     return Item(
         key=cache_key("sequence track", tasks.TRACK_VERSION, stored.content, video, repr(rule), times),
-        payload=TrackTask(stored.path, video, stored.keys, rule, pivot),
+        payload=TrackTask(stored.path, video, stored.keys, rule, pivot.place(build.blobs) if pivot else None),
         seconds=0.002 + stored.typical_bytes / _BYTES_PER_SECOND,
         source=stored.source,
         disk_bytes=1000 + 3 * stored.typical_bytes,

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,6 +19,8 @@ from datafactory.store.blobs import Blob, Blobs
 from datafactory.workers import beat
 
 INDEX_VERSION = TRACK_VERSION = 1
+
+Place = tuple[Path, int]
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,18 @@ class StoredTrack(msgspec.Struct, frozen=True):
     offset: int
     blobs: list[Blob]
 
+    def place(self, blobs: Blobs) -> Place:
+        return blobs.path(self.blobs[0]), self.offset
+
     def load(self, blobs: Blobs) -> Track:
-        intervals, mask, features = self._arrays(blobs, 3)
+        intervals, mask, features = _arrays(self.place(blobs), 3)
         return Track(intervals, features, mask, self.facts)
 
-    def intervals(self, blobs: Blobs) -> np.ndarray:
-        return self._arrays(blobs, 1)[0]
 
-    def _arrays(self, blobs: Blobs, count: int) -> list[np.ndarray]:
-        with open(blobs.path(self.blobs[0]), "rb") as pack:
-            pack.seek(self.offset)
-            return [np.load(pack) for _ in range(count)]
+def _arrays(place: Place, count: int) -> list[np.ndarray]:
+    with open(place[0], "rb") as pack:
+        pack.seek(place[1])
+        return [np.load(pack) for _ in range(count)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class TrackTask:
     video_id: str
     keys: list[str]
     rule: Rule
-    pivot: StoredTrack | None
+    pivot: Place | None
 
 
 def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | Failure]:
@@ -96,7 +100,7 @@ def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | 
                 if task.path not in files:
                     files[task.path] = stack.enter_context(CsdFile(task.path))
                 entry = load_video(files[task.path], task.keys)
-                steps = task.pivot.intervals(blobs) if task.pivot else entry.intervals
+                steps = _arrays(task.pivot, 1)[0] if task.pivot else entry.intervals
                 track = make_track(entry, steps, task.rule)
             except BadInput as error:
                 results.append(Failure(str(error)))

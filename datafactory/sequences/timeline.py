@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from datafactory.sequences.arrow import Description
 from datafactory.sequences.entries import Entry, decode
+from datafactory.sequences.overlap import offsets_of
 from datafactory.sequences.segments import Segments
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _GAP = 960, 130, 20, 44, 8
@@ -66,8 +67,9 @@ def draw_timeline(segments: Segments, description: Description) -> Image.Image:
 
 
 def _most_telling(segments: Segments) -> int:
-    """The one that comes nearest to a comfortable number of rows."""
-    return int(np.abs(segments.steps.counts - 12).argmin())
+    """The one that comes nearest to a comfortable number of rows, if possible with a gap to show."""
+    gaps = sum(np.diff(offsets_of(~rows.mask)[rows.offsets]) for rows in segments.modalities.values())
+    return int((np.abs(segments.steps.counts - 12) + 4 * np.equal(gaps, 0)).argmin())
 
 
 def _title(segments: Segments, position: int, rows: int) -> str:
