@@ -1,11 +1,14 @@
 """Test videos whose frames show their own number, and the way to read that number back."""
 
 import io
+import os
 from fractions import Fraction
 
 import av
 import numpy as np
 from PIL import Image
+
+os.environ.setdefault("SVT_LOG", "1")
 
 BITS = 16
 FAST = {

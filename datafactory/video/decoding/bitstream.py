@@ -14,6 +14,8 @@ LEADING = 16
 """It follows a keyframe in the file, but is shown before it and predicted from earlier ones."""
 
 _START_CODE = b"\0\0\1"
+_SLICE_HOLE = bytes(32)  # H.264 and HEVC forbid even three zeros in a row.
+_SECTOR_HOLE = bytes(512)  # VP8 and VP9 allow zeros, but not even a flat picture gives this many.
 
 
 class Inspector:
@@ -73,6 +75,8 @@ class Inspector:
         for start, end in self._units(data):
             kind = data[start] & 31
             if kind in (1, 5):
+                if _has_hole(data, _SLICE_HOLE, start, end):
+                    return BROKEN
                 if not slices and kind == 1:
                     intra = marked_key and _is_intra_slice(data[start + 1 : start + 9])
                 slices += 1
@@ -93,8 +97,7 @@ class Inspector:
                 return BROKEN
             seen = True
             if kind < 32:
-                # The format forbids zero runs in a slice, and FFmpeg decodes one without complaint.
-                if (zeros := data.find(bytes(8), start, end)) >= 0 and data[zeros:end].strip(b"\0"):
+                if _has_hole(data, _SLICE_HOLE, start, end):
                     return BROKEN
                 self.layers = max(self.layers, layer)
                 if flags is None:
@@ -108,6 +111,12 @@ class Inspector:
         return flags & ~DISPOSABLE if needed else flags
 
 
+def _has_hole(data: bytes, zeros: bytes, start: int = 0, end: int | None = None) -> bool:
+    """Whether these zeros, which a decoder would take for a picture, are followed by more data."""
+    at = data.find(zeros, start, end)
+    return at >= 0 and bool(data[at:end].strip(b"\0"))
+
+
 def _is_intra_slice(header: bytes) -> bool:
     """Read slice_type, the second Exp-Golomb number of an H.264 slice header."""
     bits = f"{int.from_bytes(header):0{8 * len(header)}b}"
@@ -118,13 +127,13 @@ def _is_intra_slice(header: bytes) -> bool:
 def _vp8(data: bytes, marked_key: bool) -> int:
     tag = int.from_bytes(data[:3], "little")
     is_key = not tag & 1
-    if tag >> 5 > len(data) or (is_key and data[3:6] != b"\x9d\x01\x2a"):
+    if tag >> 5 > len(data) or (is_key and data[3:6] != b"\x9d\x01\x2a") or _has_hole(data, _SECTOR_HOLE):
         return BROKEN
     return KEY * is_key | HIDDEN * (not tag & 16)
 
 
 def _vp9(data: bytes, marked_key: bool) -> int:
-    if data[0] >> 6 != 2:
+    if data[0] >> 6 != 2 or _has_hole(data, _SECTOR_HOLE):
         return BROKEN
     bits = data[0] << 1 if data[0] & 0x30 == 0x30 else data[0]  # Profile 3 has one more bit first.
     if bits & 8:  # It shows an earlier frame again.

@@ -1,6 +1,7 @@
 """Which colour matrix a frame uses, and the change to JPEG's: full-range BT.601."""
 
 from functools import cache
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -24,12 +25,17 @@ _RED_AND_BLUE_WEIGHTS = {
     Colorspace.BT2020: (0.2627, 0.0593),
 }
 _BT2020_PRIMARIES = 9
-_FRACTION_BITS = 9  # The most for which the sums below fit 16 bits.
+_FRACTION_BITS = 7  # The most for which the sums below fit 16 bits.
+_ONE = 1 << _FRACTION_BITS
+
+
+def is_tagged(frame: av.VideoFrame) -> bool:
+    return frame.colorspace in _MATRICES
 
 
 def matrix_of(frame: av.VideoFrame, coded_width: int, coded_height: int) -> Colorspace:
     """The tagged matrix. Players take untagged HD for BT.709, and anything smaller for BT.601."""
-    if frame.colorspace in _MATRICES:
+    if is_tagged(frame):
         return _MATRICES[frame.colorspace]
     if frame.format.is_rgb or frame.format.has_palette:
         return Colorspace.ITU601
@@ -39,41 +45,52 @@ def matrix_of(frame: av.VideoFrame, coded_width: int, coded_height: int) -> Colo
     return Colorspace.ITU709 if is_hd else Colorspace.ITU601
 
 
-def to_bt601(luma: np.ndarray, blue: np.ndarray, red: np.ndarray, matrix: Colorspace) -> None:
-    """Change full-range 4:2:0 planes in place. `luma` is contiguous and twice the size of the others.
+class Planes(NamedTuple):
+    """A picture in 4:2:0: the two chroma planes have half the size, rounded up."""
 
-    Grey is grey under every matrix, so each plane changes by a small multiple of the two chroma planes.
+    luma: np.ndarray
+    blue: np.ndarray
+    red: np.ndarray
+
+
+def to_jpeg_colours(planes: Planes, matrix: Colorspace, is_full_range: bool) -> Planes:
+    """New planes in full-range BT.601, computed in 16-bit fixed point and rounded once.
+
+    swscale takes far longer, and its change of range moves neutral chroma to 127.5. Grey is grey under
+    every matrix, so chroma never depends on luma, and most of the work is at quarter size.
     """
-    if matrix == Colorspace.ITU601:
-        return
-    u, v = blue.astype(np.int16), red.astype(np.int16)
-    u -= 128
-    v -= 128
-    half = 1 << _FRACTION_BITS - 1
-    luma_change, blue_change, red_change = (
-        (u * of_blue + v * of_red + half) >> _FRACTION_BITS for of_blue, of_red in _changes(matrix)
-    )
-    for plane, change in ((blue, blue_change), (red, red_change)):
-        change += plane
-        plane[:] = change.clip(np.int16(0), np.int16(255), out=change)
-    # A saturating add in bytes, with each chroma sample's change spread over its 2x2 pixels.
-    lowest = _doubled(np.maximum(-luma_change, 0))
-    highest = ~_doubled(np.maximum(luma_change, 0))
-    row_pairs = luma.reshape(len(blue), 2, -1)
-    np.maximum(row_pairs, lowest, out=row_pairs)
-    np.minimum(row_pairs, highest, out=row_pairs)
-    row_pairs += ~highest - lowest
+    gain, offset, weights = _conversion(matrix, is_full_range)
+    u, v = (np.subtract(plane, 128, dtype=np.int16, order="C") for plane in (planes.blue, planes.red))
+    to_luma, blue, red = (u * of_blue + v * of_red for of_blue, of_red in weights)
+    to_luma += offset
+    # A JPEG encoder reads whole 2x2 blocks, so an odd size needs its last row or column repeated.
+    height, width = planes.luma.shape
+    luma = np.empty((height + height % 2, width + width % 2), np.int16)
+    luma[:height, :width] = planes.luma
+    luma[:height, width:] = planes.luma[:, -1:]
+    luma[height:] = luma[height - 1]
+    luma *= gain  # It may wrap around; the offset brings it back.
+    row_pairs = luma.reshape(len(u), 2, -1)
+    row_pairs += (to_luma.view(np.uint16) * np.uint32(0x10001)).view(np.int16)[:, None]  # Each value twice.
+    return Planes(_to_bytes(luma)[:height, :width], _to_bytes(blue), _to_bytes(red))
 
 
-def _doubled(values: np.ndarray) -> np.ndarray:
-    """(H, W) 16-bit values under 256 as (H, 1, 2 W) bytes, each value twice."""
-    return (values.view(np.uint16) * 257).view(np.uint8)[:, None]
+def _to_bytes(centred: np.ndarray) -> np.ndarray:
+    """Round and clip fixed-point values, whose zero stands for 128. Overwrites its argument."""
+    centred.clip(np.int16(-128 * _ONE), np.int16(127 * _ONE), out=centred)
+    centred += 128 * _ONE + _ONE // 2
+    centred >>= _FRACTION_BITS
+    return centred.astype(np.uint8)
 
 
 @cache
-def _changes(matrix: Colorspace) -> list[list[int]]:
-    conversion = _from_rgb(Colorspace.ITU601) @ np.linalg.inv(_from_rgb(matrix))
-    return np.rint((conversion - np.eye(3))[:, 1:] * 2**_FRACTION_BITS).astype(int).tolist()
+def _conversion(matrix: Colorspace, is_full_range: bool) -> tuple[int, int, list[list[int]]]:
+    """The gain and offset of luma, and each plane's weights for the two chroma planes."""
+    black, luma_span, chroma_span = (0, 255, 255) if is_full_range else (16, 219, 224)
+    change = _from_rgb(Colorspace.ITU601) @ np.linalg.inv(_from_rgb(matrix))
+    weights = np.rint(change[:, 1:] * 255 / chroma_span * _ONE).astype(int).tolist()
+    gain = round(255 / luma_span * _ONE)
+    return gain, -black * gain - 128 * _ONE, weights
 
 
 def _from_rgb(matrix: Colorspace) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Open a video so that nothing but its own bytes is ever read, and pick the track to show."""
 
+import io
 import os
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -12,6 +13,8 @@ from datafactory.errors import BadInput
 Source = str | os.PathLike[str] | BinaryIO
 
 RAW_FORMATS = {"h264", "hevc", "vvc", "m4v", "mpegvideo", "obu", "av1", "h263", "vc1", "mjpeg"}
+BYTE_STREAMS = RAW_FORMATS | {"mpegts", "mpeg"}
+"""Formats with no index and no stated length, which may start and stop anywhere."""
 # Playlists, concat scripts and image sequences name other files, so they are not on this list.
 _FORMATS = RAW_FORMATS | {
     *("mov", "matroska", "avi", "flv", "live_flv", "mpegts", "mpeg", "asf", "ogg", "ivf"),
@@ -22,24 +25,49 @@ _OPTIONS = {
     "protocol_whitelist": "file",
     "flv_full_metadata": "1",
 }
+# These decoders hide damage unless told not to. The others flag what they conceal, and would refuse
+# harmless flaws if they were strict.
+_STRICTNESS = {
+    **{codec: {"err_detect": "explode"} for codec in ("hevc", "mjpeg", "prores")},
+    "av1": {"strict": "strict"},
+}
 _NOT_FOOTAGE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
+
+
+class _Cursor:
+    """A place of one's own in a file that other containers, or its owner, also read."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._offset = file, 0
+
+    def read(self, count: int) -> bytes:
+        self._file.seek(self._offset)
+        data = self._file.read(count)
+        self._offset += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(self._offset)
+        self._file.seek(offset, whence)
+        self._offset = self._file.tell()
+        return self._offset
+
+    def tell(self) -> int:
+        return self._offset
 
 
 def open_container(source: Source) -> InputContainer:
     """Open a path, or a seekable binary file from its start."""
-    if isinstance(source, str | os.PathLike):
-        source = "file:" + os.fspath(source)
-    else:
-        source.seek(0)
+    file = "file:" + os.fspath(source) if isinstance(source, str | os.PathLike) else _Cursor(source)
     try:
-        container = av.open(source, "r", container_options=_OPTIONS, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
     except (FileNotFoundError, PermissionError):
         raise
     except av.ArgumentError as error:
         raise BadInput("is not a video: it is a picture, a playlist or another kind of file") from error
     except av.FFmpegError as error:
         raise BadInput(f"is not a video, or its header is damaged ({error.strerror})") from error
-    return cast(InputContainer, container)
+    return container
 
 
 def video_track(container: InputContainer) -> av.VideoStream:
@@ -53,6 +81,7 @@ def video_track(container: InputContainer) -> av.VideoStream:
         if other is not track:
             other.discard = Discard.all
     track.codec_context.thread_count = 1
+    track.codec_context.options = dict(_STRICTNESS.get(codec_name(track), {}))
     return track
 
 

@@ -7,18 +7,18 @@ A frame is given out only when every packet that it may be predicted from has de
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import av
 import numpy as np
 
 from datafactory.video.decoding.bitstream import BROKEN, DISPOSABLE, LEADING
 from datafactory.video.decoding.container import Source
-from datafactory.video.decoding.index import VideoIndex
 from datafactory.video.decoding.seeking import PacketReader
 from datafactory.video.decoding.timeline import LOST
 
-# The other decoders flag the frames that they conceal, and would refuse harmless flaws under this option.
-_SILENT_UNLESS_STRICT = {"hevc", "mjpeg", "prores"}
+if TYPE_CHECKING:
+    from datafactory.video.decoding.index import VideoIndex
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,15 @@ class Damaged:
 class FrameDecoder:
     """Keeps its place between calls, so that reading on costs no seek. Use it from one thread."""
 
-    def __init__(self, source: Source, index: VideoIndex) -> None:
+    def __init__(self, source: Source, index: "VideoIndex", *, show_torn: bool = False) -> None:
+        """`show_torn` gives the frame in which a recording stops as a player does, completed by a guess."""
         self._index = index
+        self._tolerated = index.torn_position if show_torn else None
         self._reader = PacketReader(source, index)
         shown = np.flatnonzero(index.packet_numbers != LOST)
         self._positions = np.full(len(index.packet_flags), -1, np.int32)
         self._positions[index.packet_numbers[shown]] = shown
-        self._wanted: set[int] = set()
-        self._position = self._last_wanted = -1
+        self._wanted = np.empty(0, np.int64)
         self._reset(None)
 
     def close(self) -> None:
@@ -47,9 +48,8 @@ class FrameDecoder:
 
     def frames(self, positions: np.ndarray) -> Iterator[av.VideoFrame | Damaged]:
         """One item for each of the increasing positions."""
-        wanted = positions.tolist()
-        self._wanted, self._last_wanted = set(wanted), max(wanted, default=-1)
-        for position in wanted:
+        for done in range(len(positions)):
+            self._wanted, position = positions[done:], int(positions[done])
             frame = self._frame(position)
             yield frame or Damaged(f"the video is damaged at {self._index.seconds[position]:.2f} s")
 
@@ -68,7 +68,6 @@ class FrameDecoder:
         if number == LOST:
             return None
         key = self._key_for(number)
-        self._position = position
         self._decoded = {later: frame for later, frame in self._decoded.items() if later >= position}
         if not self._can_reach(position, number, key):
             self._start_at(key)
@@ -110,10 +109,7 @@ class FrameDecoder:
         self._reset(key)
 
     def _context(self) -> av.VideoCodecContext:
-        context = self._reader.track.codec_context
-        if not context.is_open and self._index.codec in _SILENT_UNLESS_STRICT:
-            context.options = {"err_detect": "explode"}
-        return context
+        return self._reader.track.codec_context
 
     def _advance(self) -> bool:
         """Give the decoder one more packet, or drain it at the end. False when nothing is left to do."""
@@ -148,16 +144,19 @@ class FrameDecoder:
                 continue
             number, position = frame.pts, self._awaited.pop(frame.pts)
             # Frames leave a decoder in display order, so any that was due earlier will never come.
-            for missing in [other for other, due in self._awaited.items() if due < position]:
-                self._fail(missing)
-            if frame.is_corrupt:
+            # Only frames that are always decoded have a say, or the outcome would depend on the request.
+            if not self._index.packet_flags[number] & DISPOSABLE:
+                for missing in [other for other, due in self._awaited.items() if due < position]:
+                    self._fail(missing)
+            if frame.is_corrupt and position != self._tolerated:
                 self._fail(number)
             elif self._is_useful(position):
                 self._decoded[position] = frame
 
     def _is_useful(self, position: int) -> bool:
         """Frames just after the last wanted one are kept too, for a caller who reads on."""
-        return position > self._last_wanted or (position >= self._position and position in self._wanted)
+        at = self._wanted.searchsorted(position)
+        return bool(at == len(self._wanted) or self._wanted[at] == position)
 
     def _is_orphan(self, number: int) -> bool:
         """Whether the packet is predicted from before this run's start, and so is expected to fail."""

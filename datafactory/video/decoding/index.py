@@ -2,9 +2,9 @@
 
 import os
 import zlib
-from contextlib import nullcontext
-from dataclasses import dataclass, fields
-from typing import Any
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, fields, replace
+from typing import Any, BinaryIO
 
 import av
 import msgspec
@@ -13,8 +13,10 @@ import numpy as np
 from datafactory.errors import BadInput
 from datafactory.video.decoding import VERSION
 from datafactory.video.decoding.bitstream import KEY
-from datafactory.video.decoding.container import Source, codec_name, open_container, video_track
-from datafactory.video.decoding.scan import NO_TIME, logged_errors, scan_packets
+from datafactory.video.decoding.container import BYTE_STREAMS, Source, codec_name, open_container, video_track
+from datafactory.video.decoding.frames import Damaged, FrameDecoder
+from datafactory.video.decoding.framing import check_framing
+from datafactory.video.decoding.scan import logged_errors, scan_packets
 from datafactory.video.decoding.timeline import build_timeline
 from datafactory.video.decoding.truncation import check_header, check_index
 
@@ -45,6 +47,8 @@ class VideoIndex:
     key_ticks: np.ndarray
     """With `key_offsets`, where each keyframe is, in bytes and on the demuxer's clock."""
     primers: np.ndarray
+    torn_position: int | None = None
+    """The frame in the middle of which a broadcast or raw recording stops. It is never stored."""
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -77,7 +81,7 @@ class VideoIndex:
 
 def index_video(source: Source) -> VideoIndex:
     """Index a path or a seekable binary file. Raises BadInput with a reason that omits the file's name."""
-    with open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source) as file:
+    with _bytes_of(source) as file:
         size = check_header(file)
     with logged_errors() as errors:
         container = open_container(source)
@@ -90,6 +94,9 @@ def index_video(source: Source) -> VideoIndex:
         scan.lost_packets |= any(
             origin == name and "ended prematurely" not in message for _, origin, message in errors + more
         )
+        with _bytes_of(source) as file:
+            framing = check_framing(file, name)
+        scan.lost_packets |= framing.has_holes
         timeline = build_timeline(source, container, track, scan)
         codec, pixel_aspect = codec_name(track), track.sample_aspect_ratio or 1
     sample = timeline.sample
@@ -98,8 +105,7 @@ def index_video(source: Source) -> VideoIndex:
         raise BadInput(f"has a pixel aspect of {pixel_aspect}, which leaves no picture")
     transpose, flip_rows, flip_columns = _orientation(sample)
     keys = scan.flags & KEY > 0
-    ticks = scan.dts if name == "avi" else np.where(scan.pts == NO_TIME, scan.dts, scan.pts)
-    return VideoIndex(
+    index = VideoIndex(
         seconds=timeline.seconds - timeline.seconds[0],
         start_seconds=float(timeline.seconds[0]),
         width=height if transpose else width,
@@ -114,9 +120,25 @@ def index_video(source: Source) -> VideoIndex:
         packet_sizes=scan.sizes.astype(np.int32),
         packet_flags=scan.flags,
         key_offsets=scan.offsets[keys],
-        key_ticks=ticks[keys],
+        key_ticks=scan.ticks[keys],
         primers=scan.primers,
     )
+    if framing.ends_mid_cell:
+        return replace(index, torn_position=int(index.packet_numbers.argmax()))
+    return replace(index, torn_position=_torn_position(source, index)) if name in BYTE_STREAMS else index
+
+
+def _bytes_of(source: Source) -> AbstractContextManager[BinaryIO]:
+    return open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source)
+
+
+def _torn_position(source: Source, index: VideoIndex) -> int | None:
+    """The frame of the last packet, if it is damaged and the one before it in the file is not."""
+    last_two = np.argsort(index.packet_numbers)[-2:]
+    with closing(FrameDecoder(source, index)) as decoder:
+        positions = np.sort(last_two)
+        damaged = positions[[isinstance(frame, Damaged) for frame in decoder.frames(positions)]].tolist()
+    return damaged[0] if damaged == [last_two[-1]] else None
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:

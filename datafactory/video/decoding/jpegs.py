@@ -7,9 +7,10 @@ from contextlib import closing
 import numpy as np
 import simplejpeg
 
+from datafactory.video.decoding.colour import Planes
 from datafactory.video.decoding.frames import Damaged, FrameDecoder
 from datafactory.video.decoding.index import VideoIndex
-from datafactory.video.decoding.picture import Planes, Renderer
+from datafactory.video.decoding.picture import Renderer
 from datafactory.video.decoding.selection import stored_size
 
 __all__ = ["Damaged", "Planes", "encode_jpegs", "scaled_planes"]

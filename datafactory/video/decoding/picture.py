@@ -1,7 +1,5 @@
 """A decoded frame as a player shows it: whole, upright, at the wanted size and in the right colours."""
 
-from typing import NamedTuple
-
 import av
 import av.filter
 import numpy as np
@@ -9,20 +7,12 @@ from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from datafactory.video.decoding import tonemap
-from datafactory.video.decoding.colour import matrix_of, to_bt601
+from datafactory.video.decoding.colour import Planes, matrix_of, to_jpeg_colours
 from datafactory.video.decoding.index import VideoIndex
 
 _FAST = Interpolation.BILINEAR
 _ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 _SAME_SHAPE_TOLERANCE = 0.05
-
-
-class Planes(NamedTuple):
-    """An upright picture as full-range BT.601 4:2:0, which is what a JPEG holds."""
-
-    luma: np.ndarray
-    blue: np.ndarray
-    red: np.ndarray
 
 
 class Renderer:
@@ -49,37 +39,29 @@ class Renderer:
         return self._upright(picture)
 
     def planes(self, frame: av.VideoFrame) -> Planes:
-        """Scale in YUV, and change the matrix on the small planes. Only unusual frames go through RGB."""
+        """What a JPEG holds. Colours are changed after scaling, and only unusual frames go through RGB."""
         if tonemap.needs_mapping(frame) or self._fitted_size(frame) != self._scaled_size:
             scaled = self._from_rgb.reformat(
                 av.VideoFrame.from_ndarray(np.ascontiguousarray(self.rgb(frame))),
                 format="yuv420p",
                 dst_colorspace=Colorspace.ITU601,
-                dst_color_range=ColorRange.JPEG,
+                dst_color_range=ColorRange.MPEG,
                 interpolation=_ACCURATE,
                 threads=1,
             )
-            luma, blue, red = map(_array, scaled.planes)
-            matrix = Colorspace.ITU601
-        else:
-            scaled = self._scale(_deinterlaced(frame), *self._scaled_size, "yuv420p", _ACCURATE)
-            luma, blue, red = (self._upright(_array(plane)) for plane in scaled.planes)
-            matrix = self._matrix(frame)
-        # A JPEG encoder reads whole 2x2 blocks, so an odd size needs its last row or column repeated.
-        height, width = self.size
-        even = np.empty((height + height % 2, width + width % 2), np.uint8)
-        even[:height, :width] = luma
-        even[:height, width:] = luma[:, -1:]
-        even[height:] = even[height - 1]
-        blue, red = blue.copy(), red.copy()
-        to_bt601(even, blue, red, matrix)
-        return Planes(even[:height, :width], blue, red)
+            return to_jpeg_colours(Planes(*map(_array, scaled.planes)), Colorspace.ITU601, False)
+        scaled = self._scale(_deinterlaced(frame), *self._scaled_size, "yuv420p", _ACCURATE)
+        planes = Planes(*(self._upright(_array(plane)) for plane in scaled.planes))
+        return to_jpeg_colours(planes, self._matrix(frame), scaled.color_range == ColorRange.JPEG)
 
     def _matrix(self, frame: av.VideoFrame) -> Colorspace:
         return matrix_of(frame, self._index.coded_width, self._index.coded_height)
 
     def _scale(self, frame: av.VideoFrame, height: int, width: int, layout: str, flags: int) -> av.VideoFrame:
         matrix = self._matrix(frame)
+        is_full_range = layout != "yuv420p" or (
+            frame.color_range == ColorRange.JPEG and not frame.format.is_rgb
+        )
         return self._scaler.reformat(
             frame,
             width,
@@ -87,7 +69,7 @@ class Renderer:
             layout,
             src_colorspace=matrix,
             dst_colorspace=matrix,
-            dst_color_range=ColorRange.JPEG,
+            dst_color_range=ColorRange.JPEG if is_full_range else ColorRange.MPEG,
             interpolation=flags,
             threads=1,
         )

@@ -14,12 +14,14 @@ from PIL import Image
 
 from datafactory.errors import BadInput, ConfigError
 from datafactory.video.decoding import tonemap
+from datafactory.video.decoding.colour import is_tagged
 from datafactory.video.decoding.frames import Damaged, FrameDecoder
 from datafactory.video.decoding.index import VideoIndex
 from datafactory.video.decoding.picture import Renderer
 
 _FIX = "use `decoder: pyav` for this file"
 _MAX_MEAN_DIFFERENCE = 2.0
+_BT601 = 6
 
 
 def recipe_jpegs(
@@ -47,6 +49,8 @@ def recipe_jpegs(
                     continue
                 if frame.interlaced_frame or tonemap.needs_mapping(frame):
                     raise BadInput(f"decord cannot show interlaced, HDR or wide-gamut video; {_FIX}")
+                if not is_tagged(frame):
+                    frame.colorspace = _BT601  # decord's guess at any size, and a guess is not a fault.
                 picture = reader[position].asnumpy()
                 _check_picture(picture, renderer.rgb(frame), position)
                 jpeg = io.BytesIO()

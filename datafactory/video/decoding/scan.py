@@ -27,7 +27,8 @@ class Scan:
     sizes: np.ndarray
     offsets: np.ndarray
     pts: np.ndarray
-    dts: np.ndarray
+    ticks: np.ndarray
+    """`pts`, or the decoding time where the container keeps no other."""
     flags: np.ndarray
     trimmed: np.ndarray
     """Whether an edit list hides the frame."""
@@ -64,18 +65,20 @@ def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
 def scan_packets(container: InputContainer, track: av.VideoStream) -> Scan:
     """Demux the whole track."""
     inspector = Inspector(codec_name(track), track.codec_context.extradata)
-    listed = _avi_times(track) if container.format.name == "avi" else {}
+    is_avi = container.format.name == "avi"
+    listed = _avi_times(track) if is_avi else {}
     rows, primers = array("q"), []
     flags = bytearray()
     first, layers, settings, previous = None, 1, b"", b""
-    needs_primers = lost_packets = False
+    needs_primers = False
+    corrupt = []
     for number, packet in enumerate(packets(container, track)):
         data, pts, dts = bytes(packet), packet.pts, listed.pop(packet.pos, packet.dts)
         flag = inspector.flags(data, packet.is_keyframe)
         if flag & BROKEN and flags and (any(data[:4]) or not previous[-1]):
             flags[-1] |= BROKEN  # Damage starts anywhere, and a decoder may not notice a wrong tail.
-        if packet.is_corrupt:
-            flag, lost_packets = flag & KEY | BROKEN, True
+        if packet.is_corrupt and container.format.name != "mpeg":  # There it only means the file's end.
+            corrupt.append(number)
         if inspector.layers > layers:  # Frames that seemed unreferenced may serve the new layer.
             flags, layers = bytearray(old & ~DISPOSABLE for old in flags), inspector.layers
         if first is None and (packet.is_keyframe or flag & KEY or (flag & BROKEN and not number)):
@@ -97,19 +100,24 @@ def scan_packets(container: InputContainer, track: av.VideoStream) -> Scan:
         raise BadInput("has no keyframe to start from" if flags else "has no frames")
     sizes, offsets, all_pts, all_dts, trimmed = np.frombuffer(rows, np.int64).reshape(-1, 5).T
     all_flags = np.frombuffer(flags, np.uint8)
+    corrupt = [number for number in corrupt if number < len(flags) - 1]  # A recording may stop anywhere.
+    for number in corrupt:
+        # Stream segments joined end to end restart their counters, just before a keyframe, with no loss.
+        if container.format.name != "mpegts" or not (all_flags[number + 1 : number + 3] & KEY).any():
+            all_flags[number] = all_flags[number] & KEY | BROKEN
     all_flags[:first] = HIDDEN
     all_flags[first] = flags[first] & ~DISPOSABLE | KEY
     return Scan(
         sizes=sizes,
         offsets=offsets,
         pts=all_pts,
-        dts=all_dts,
+        ticks=all_dts if is_avi else np.where(all_pts == NO_TIME, all_dts, all_pts),
         flags=all_flags,
         trimmed=trimmed.astype(bool),
         first=first,
         primers=np.array(primers if needs_primers else [], np.int64),
         knows_codec=inspector.knows_codec,
-        lost_packets=lost_packets or bool(listed),
+        lost_packets=bool(corrupt or listed),
     )
 
 

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import av
 import numpy as np
 
 from datafactory.errors import BadInput
 from datafactory.video.decoding.bitstream import KEY
-from datafactory.video.decoding.container import RAW_FORMATS, Source, open_container, video_track
-from datafactory.video.decoding.index import VideoIndex
+from datafactory.video.decoding.container import BYTE_STREAMS, Source, open_container, video_track
 from datafactory.video.decoding.scan import NO_TIME, packets
 
-_SEEK_BY_BYTES = RAW_FORMATS | {"mpegts", "mpeg"}
+if TYPE_CHECKING:
+    from datafactory.video.decoding.index import VideoIndex
+
 _READ_THROUGH_PACKETS = 16
 
 
 class PacketReader:
     """Gives packets in file order from `next_number` on."""
 
-    def __init__(self, source: Source, index: VideoIndex) -> None:
+    def __init__(self, source: Source, index: "VideoIndex") -> None:
         self._source, self._index = source, index
         self.keys = np.flatnonzero(index.packet_flags & KEY)
         self._open()
@@ -59,7 +61,7 @@ class PacketReader:
         """Aim at one keyframe, and say whether a known one, no later than the target, was found."""
         index, name = self._index, self._container.format.name
         offset, ticks = int(index.key_offsets[key]), int(index.key_ticks[key])
-        by_bytes = name in _SEEK_BY_BYTES
+        by_bytes = name in BYTE_STREAMS
         if offset < 0 or (ticks == NO_TIME and not by_bytes):
             return False
         try:

@@ -23,17 +23,19 @@ class Selection:
 
 def select_frames(index: VideoIndex, fps: float) -> Selection:
     """Every k-th frame of a steady multiple of `fps`, all of a slower video, else the nearest to each tick."""
-    count, rate = len(index), index.rate
+    count, rate, torn = len(index), index.rate, index.torn_position
     if not rate:
         return Selection(np.arange(count), rate, 1, rate)
     if _is_steady(index.seconds, rate):
         stride = max(1, round(rate / fps))
         if rate < fps or abs(rate / (stride * fps) - 1) <= _RATE_TOLERANCE + 1e-9:
-            return Selection(np.arange(count // stride) * stride, rate, stride, rate / stride)
+            return Selection(np.arange(count // stride * stride)[:torn:stride], rate, stride, rate / stride)
+    whole = np.delete(np.arange(count), [] if torn is None else torn)
+    seconds = index.seconds[whole]
     # A frame is nearest to the ticks between the midpoints to its neighbours. A tie goes to the earlier.
-    ends = np.append((index.seconds[:-1] + index.seconds[1:]) / 2, index.seconds[-1])
+    ends = np.append((seconds[:-1] + seconds[1:]) / 2, seconds[-1])
     ticks_so_far = np.floor(ends * fps + _ROUNDING_TICKS) + 1
-    positions = np.flatnonzero(np.diff(ticks_so_far, prepend=0))
+    positions = whole[np.diff(ticks_so_far, prepend=0) > 0]
     return Selection(positions, rate, None, float(fps * len(positions) / ticks_so_far[-1]))
 
 

@@ -1,6 +1,7 @@
 """Which packets become frames, in what order, and when."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 
 import av
@@ -19,7 +20,7 @@ _NO_DISPLAY_TIMES = RAW_FORMATS | {"avi", "asf"}
 _RESTARTING_CLOCKS = {"mpegts", "mpeg"}
 _CLOCK_JUMP_SECONDS = 10
 _DEFAULT_RATE = 25
-_MAX_RATE = 2000
+_MAX_RATE = 10_000
 _MAX_LOST_FRAMES = 100_000
 _INTERLACED_FIELD_ORDERS = range(2, 6)
 
@@ -39,28 +40,27 @@ def build_timeline(source: Source, container: InputContainer, track: av.VideoStr
     if not len(numbers):
         raise BadInput("has no frames")
     name, tick_seconds = container.format.name, float(track.time_base or 1)
-    ticks = scan.dts if name == "avi" else np.where(scan.pts == NO_TIME, scan.dts, scan.pts)
-    has_times = name not in RAW_FORMATS and bool((ticks[numbers] != NO_TIME).all())
-    times = ticks * tick_seconds
-    if has_times:
-        jump = _CLOCK_JUMP_SECONDS if name in _RESTARTING_CLOCKS and not scan.lost_packets else np.inf
-        times[numbers] = _join_clocks(times[numbers], scan.flags[numbers] & KEY > 0, jump)
-        has_times = len(numbers) == 1 or np.ptp(times[numbers]) * _MAX_RATE > len(numbers)
+    has_times = name not in RAW_FORMATS and bool((scan.ticks[numbers] != NO_TIME).all())
+    times, shown = scan.ticks * tick_seconds, numbers[~scan.trimmed[numbers]]
+    if has_times and len(shown):
+        if name != "avi" and not name.startswith("mov"):
+            jump = _CLOCK_JUMP_SECONDS if name in _RESTARTING_CLOCKS else np.inf
+            times[shown] = _join_clocks(times[shown], scan.flags[shown] & KEY > 0, jump)
+        has_times = np.ptp(times[shown]) * _MAX_RATE >= len(shown) - 1
     rate = float(track.guessed_rate or 0)
     rate = rate if 0 < rate <= 240 else _DEFAULT_RATE
-    must_decode = _must_decode(name, track, scan, times[numbers] if has_times else None)
+    must_decode = _must_decode(name, track, scan, times[shown] if has_times else None)
 
-    decoded = _decode(source, scan)
-    sample = next(decoded, None)
-    if sample is None:
-        raise BadInput("has no frame that can be decoded")
-    if must_decode:
-        order = _with_broken([sample.pts, *(frame.pts for frame in decoded)], scan)
-    else:
+    with closing(_decode(source, scan)) as decoded:
+        sample = next(decoded, None)
+        if sample is None:
+            raise BadInput("has no frame that can be decoded")
+        if must_decode:
+            order = _with_broken([sample.pts, *(frame.pts for frame in decoded)], scan)
+    if not must_decode:
         order = numbers[np.argsort(times[numbers], kind="stable")] if has_times else numbers
         if sample.pts is not None and sample.pts >= scan.first:
             order = _without_undecodable_start(order, scan.first, sample.pts)
-    decoded.close()  # type: ignore[attr-defined]
     _mark_leading(scan, order)
     order = order[~scan.trimmed[order]]
     if not len(order):
@@ -86,12 +86,12 @@ def _must_decode(name: str, track: av.VideoStream, scan: Scan, times: np.ndarray
     return is_file_order or len(np.unique(times)) < len(times)
 
 
-def _decode(source: Source, scan: Scan) -> Iterator[av.VideoFrame]:
+def _decode(source: Source, scan: Scan) -> Generator[av.VideoFrame, None, None]:
     """Rough frames whose pts is their packet's number. Flags the packets that the decoder refuses."""
     with open_container(source) as container:
         track = video_track(container)
         context = track.codec_context
-        context.options = {"skip_loop_filter": "all"}
+        context.options["skip_loop_filter"] = "all"
         is_first = True
         for number, packet in enumerate(packets(container, track)):
             if number < scan.first:
@@ -100,6 +100,8 @@ def _decode(source: Source, scan: Scan) -> Iterator[av.VideoFrame]:
             try:
                 for frame in context.decode(packet):
                     is_first = False
+                    if not (scan.knows_codec or frame.key_frame or frame.pts in (None, scan.first)):
+                        scan.flags[frame.pts] &= ~np.uint8(KEY)
                     yield frame
             except av.FFmpegError:
                 if not is_first or number == scan.first:
@@ -129,7 +131,7 @@ def _without_undecodable_start(order: np.ndarray, first: int, first_decoded: int
 def _mark_leading(scan: Scan, order: np.ndarray) -> None:
     rank = np.full(len(scan.flags), -1)
     rank[order] = np.arange(len(order))
-    scan.flags[(rank < 0) & (np.arange(len(rank)) != scan.first)] &= ~np.uint8(KEY)
+    scan.flags[(rank < 0) & ~scan.trimmed & (np.arange(len(rank)) != scan.first)] &= ~np.uint8(KEY)
     key = np.maximum.accumulate(np.where(scan.flags & KEY, np.arange(len(rank)), 0))
     is_leading = (rank < rank[key]) & (scan.flags & HIDDEN == 0) & ((key == scan.first) == (rank < 0))
     scan.flags[is_leading] |= LEADING
@@ -142,8 +144,7 @@ def _join_clocks(times: np.ndarray, is_key: np.ndarray, jump_seconds: float) -> 
     parts = np.split(times, restarts)
     step = float(np.median(np.diff(np.sort(parts[0])))) if len(parts[0]) > 1 else 1 / _DEFAULT_RATE
     for number in range(1, len(parts)):
-        if step < jump_seconds:
-            parts[number] = parts[number] - parts[number].min() + parts[number - 1].max() + step
+        parts[number] = parts[number] - parts[number].min() + parts[number - 1].max() + step
     return np.concatenate(parts)
 
 
