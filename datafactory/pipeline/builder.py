@@ -25,6 +25,7 @@ from datafactory.store.cache import cache_key
 from datafactory.store.files import remove
 from datafactory.store.inventory import write_inventory
 from datafactory.store.layout import SOURCES
+from datafactory.store.parquet import ROWS_AT_ONCE
 from datafactory.store.publish import Publisher
 from datafactory.store.receipt import FORMAT, Check, Failed, Receipt
 from datafactory.store.versions import kept_versions
@@ -133,7 +134,7 @@ class Builder(ABC, Generic[Config]):
         staged.mkdir()
         try:
             draft.write(staged)
-            pq.write_table(table, staged / SOURCES)
+            pq.write_table(table, staged / SOURCES, row_group_size=ROWS_AT_ONCE)
             self.ledger.write(staged)
             receipt.checks = self.run_checks(staged, receipt)
             if not all(check.passed for check in receipt.checks):
@@ -188,7 +189,7 @@ def builder_class(kind: str) -> type[Builder[Any]]:
 
 def _digest(table: pa.Table) -> bytes:
     digest = hashlib.sha256()
-    for batch in table.to_batches(max_chunksize=65536):
+    for batch in table.to_batches(max_chunksize=ROWS_AT_ONCE):
         digest.update(batch.serialize())
     return digest.digest()
 

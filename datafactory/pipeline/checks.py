@@ -1,13 +1,11 @@
 """The audits that every kind has."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from textwrap import shorten
 
-import pyarrow.parquet as pq
-
 from datafactory.store.layout import SOURCES
+from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Check, Receipt
 
 NO_FAILURES = "Nothing failed, or no more than `max_failed` allows."
@@ -50,19 +48,20 @@ def no_failures_advice(receipt: Receipt) -> str:
 
 def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
     """Given the `(source, split)` of all that is stored, find content or a group that is in two splits."""
-    table = pq.ParquetFile(folder / SOURCES).read(["source", "sha256", "group"]).to_pydict()
-    splits_of: dict[str, set[str]] = defaultdict(set)
+    splits_of: dict[str, frozenset[str]] = {}
+    shared: dict[frozenset[str], frozenset[str]] = {}  # A million sources have only a few sets between them.
     for source, split in placements:
-        splits_of[source].add(split)
-    first: dict[str, tuple[str, str]] = {}
-    for source, sha256, group in zip(*table.values(), strict=True):
-        for split in sorted(splits_of.get(source, ())):
-            for tie in filter(None, (sha256, group and f"group:{group}")):
-                other, other_split = first.setdefault(tie, (source, split))
-                if other_split != split:
-                    raise AuditFailed(
-                        f"{other} in '{other_split}' and {source} in '{split}' share content or a group"
-                    )
+        splits = splits_of.get(source, frozenset()) | {split}
+        splits_of[source] = shared.setdefault(splits, splits)
+    first: dict[str, str] = {}
+    for source, sha256, group in parquet_rows(folder / SOURCES, ["source", "sha256", "group"]):
+        for tie in filter(None, (sha256, group and f"group:{group}") if source in splits_of else ()):
+            other = first.setdefault(tie, source)
+            other_split = min(splits_of[other])
+            if elsewhere := splits_of[source] - {other_split}:
+                raise AuditFailed(
+                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' share content or a group"
+                )
     return f"each of {len(splits_of):,} sources is in one split"
 
 

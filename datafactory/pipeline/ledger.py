@@ -1,5 +1,6 @@
 """What a dataset remembers from one version to the next: who is in which split, and the class numbers."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from datafactory.curation.splits import Unit, assign_splits
 from datafactory.errors import ConfigError
 from datafactory.pipeline.source import Source
 from datafactory.store.layout import LEDGER
+from datafactory.store.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.store.receipt import read_receipt
 
 
@@ -30,18 +32,19 @@ class Ledger:
         """The ledger of a published folder, if it has a whole one."""
         receipt = read_receipt(folder)
         try:
-            columns = pq.ParquetFile(folder / LEDGER).read().to_pydict()
+            pins = {key: sys.intern(split) for key, split in parquet_rows(folder / LEDGER, ["key", "split"])}
         except (OSError, pa.ArrowInvalid):
             return None
         if receipt is None:
             return None
-        pins = dict(zip(columns["key"], columns["split"], strict=True))
         return cls(config, pins if same_splitting(receipt.settings, config) else {}, receipt.classes)
 
     def write(self, folder: Path) -> None:
-        keys = sorted(self.pins)
-        columns = {"key": keys, "split": [self.pins[key] for key in keys]}
-        pq.write_table(pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string()))), folder / LEDGER)
+        keys, schema = sorted(self.pins), pa.schema({"key": pa.string(), "split": pa.string()})
+        with pq.ParquetWriter(folder / LEDGER, schema) as writer:
+            for first in range(0, len(keys), ROWS_AT_ONCE):
+                some = keys[first : first + ROWS_AT_ONCE]
+                writer.write_table(pa.table([some, [self.pins[key] for key in some]], schema=schema))
 
     def number(self, labels: Iterable[str | None]) -> dict[str, int]:
         """Each class's number, after adding any new ones among `labels`."""
@@ -73,19 +76,21 @@ class Ledger:
         pass all of them. `strata` are the labels unless given. Without `remember`, this is only a forecast.
         """
         groups = [
-            (members, usable)
-            for members in connected([_ties(source) for source in sources])
-            if (usable := [member for member in members if sources[member].usable])
+            members
+            for members in connected(map(_ties, sources))
+            if any(sources[member].usable for member in members)
         ]
         units = []
-        for members, usable in groups:
+        for members in groups:
             together = [sources[member] for member in members]
+            usable = [member for member in members if sources[member].usable]
             identity = min(sources[member].sha256 for member in usable)
             stratum = strata[usable[0]] if strata else sources[usable[0]].label
             split = _given_split(together) or (self._pinned(_keys(together)) if self.pins else None)
             units.append(Unit(identity, sum(weights[member] for member in usable), stratum, split))
         chosen = assign_splits(units, self.config.splits, self.config.seed)
-        for (_, usable), split in zip(groups, chosen, strict=True):
+        for members, split in zip(groups, chosen, strict=True):
+            usable = [member for member in members if sources[member].usable]
             for member in usable:
                 sources[member].split = split
             if remember:

@@ -94,13 +94,11 @@ class LockFile:
             ids = {key[3:]: split for key, split in sorted(ledger.pins.items()) if key.startswith("id:")}
             entry = _Entry(receipt.fingerprint, receipt.settings, receipt.classes, _pins(sources), ids)
             datasets[self._name] = msgspec.Raw(_lines(entry))
-            parts = b",\n".join(
-                msgspec.json.encode(name) + b": " + bytes(datasets[name]) for name in sorted(datasets)
-            )
+            parts: list[Any] = [b'{"datafactory_lock": %d, "datasets": {' % FORMAT]
+            for number, name in enumerate(sorted(datasets)):
+                parts += [b",\n" if number else b"\n", msgspec.json.encode(name), b": ", datasets[name]]
             try:
-                write_atomically(
-                    self.path, b'{"datafactory_lock": %d, "datasets": {\n%b\n}}\n' % (FORMAT, parts)
-                )
+                write_atomically(self.path, b"".join([*parts, b"\n}}\n"]))
             except OSError as error:
                 tell(f"{self.path} was not updated: {error.strerror}.")
 
@@ -158,11 +156,13 @@ def _source_differences(pinned: list[_Pin], found: list[_Pin]) -> Iterator[str]:
     yield from (f"new: {pin.source}" for key, pin in now.items() if key not in before)
 
 
-def _lines(entry: _Entry) -> bytes:
-    encode = msgspec.json.encode
-    fields = {field: encode(getattr(entry, field)) for field in ("fingerprint", "settings", "classes")}
-    fields["sources"] = b"[\n    " + b",\n    ".join(map(encode, entry.sources)) + b"\n  ]"
-    fields["ids"] = msgspec.json.format(encode(entry.ids), indent=4)
-    return (
-        b"{\n" + b",\n".join(b'  "%b": %b' % (key.encode(), value) for key, value in fields.items()) + b"\n}"
-    )
+def _lines(entry: _Entry) -> bytearray:
+    """Built up in one buffer, since a million sources make a long text."""
+    encode, text = msgspec.json.encode, bytearray(b"{\n")
+    for field in ("fingerprint", "settings", "classes"):
+        text += b'  "%b": %b,\n' % (field.encode(), encode(getattr(entry, field)))
+    text += b'  "sources": ['
+    for number, pin in enumerate(entry.sources):
+        text += (b",\n    " if number else b"\n    ") + encode(pin)
+    text += b'\n  ],\n  "ids": %b\n}' % msgspec.json.format(encode(entry.ids), indent=4)
+    return text
