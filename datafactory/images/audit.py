@@ -19,6 +19,7 @@ from datafactory.images.stored import StoredSplit, spread
 from datafactory.images.voc import parse
 from datafactory.pipeline.checks import AuditFailed, audit_disjoint, run_check
 from datafactory.store.layout import SOURCES, Layout
+from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Check, Receipt
 
 _SAMPLED_PER_SPLIT = 16
@@ -42,7 +43,7 @@ class _Audit:
 
     @cached_property
     def samples(self) -> pa.Table:
-        return pq.ParquetFile(self.folder / SAMPLES).read(use_threads=False)
+        return pq.ParquetFile(self.folder / SAMPLES).read(["split", "index", "label"], use_threads=False)
 
     @cached_property
     def stored(self) -> dict[str, dict[Store, StoredSplit]]:
@@ -77,7 +78,7 @@ class _Audit:
         for split in self.stored:
             rows = self._rows(split)
             for position in spread(len(rows), min(max(affordable, 3), _SAMPLED_PER_SPLIT)):
-                sample = self.samples.slice(rows[position], 1).to_pylist()[0]
+                sample = self._sample(rows[position])
                 labels = sources["label"].filter(pc.equal(sources["source"], sample["source"])).to_pylist()
                 sampled += 1
                 local += "://" not in sample["source"]
@@ -90,9 +91,14 @@ class _Audit:
         return f"{compared} samples match their sources in pixels and label at every size{absent}"
 
     def splits_disjoint(self) -> str:
-        batches = self.samples.select(["source", "split"]).to_batches(8192)
-        placements = (pair for batch in batches for pair in zip(*batch.to_pydict().values(), strict=True))
-        return audit_disjoint(self.folder, placements)
+        return audit_disjoint(self.folder, parquet_rows(self.folder / SAMPLES, ["source", "split"]))
+
+    def _sample(self, row: int) -> dict[str, Any]:
+        with pq.ParquetFile(self.folder / SAMPLES) as file:
+            group = 0
+            while row >= (count := file.metadata.row_group(group).num_rows):
+                row, group = row - count, group + 1
+            return file.read_row_group(group, use_threads=False).slice(row, 1).to_pylist()[0]
 
     def _rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(pc.equal(self.samples["split"], split))

@@ -90,9 +90,8 @@ class ImagesBuilder(Builder[ImagesConfig]):
         self._report_doubts()
         names = self._assign_splits()
         numbers = self.ledger.number(
-            {source.label for source in self.sources if source.sha256}.union(
-                *map(Photo.class_names, self.photos)
-            )
+            {source.label for source in self.sources if source.sha256}
+            | {name for photo in self.photos for name in photo.class_names()}
         )
         counts = dict.fromkeys(names, 0)
         for photo in self.photos:

@@ -1,9 +1,9 @@
 """The cached work: reading annotations and decoding images."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -103,11 +103,14 @@ def decode_photos(
     items = [item(image) for image in images]
     stage = Stage("Decoding", partial(pack_images, recipe), Packed, "images", batch_seconds=(0.25, 1))
     photos = []
+    shared: dict[Any, Any] = {}  # Many images have one pack and one shape: keep a single copy of each.
     for image, each, packed in zip(images, items, build.compute(stage, items), strict=True):
         if isinstance(packed, Failure):
             image.fail(packed.reason)
         else:
-            packed.pack, image.reason = sys.intern(packed.pack), packed.warning
+            packed.pack = shared.setdefault(packed.pack, packed.pack)
+            packed.regions = shared.setdefault(packed.regions, packed.regions)
+            image.reason = packed.warning
             photos.append(Photo(image, each.key, packed, pairs.get(id(image))))
     return photos
 

@@ -18,7 +18,7 @@ def labelled_grid(folder: Path, splits: list[str], stores: list[Store]) -> Image
     """A row of samples for each of a few classes, captioned with how many each split has."""
     store = min(stores, key=lambda store: abs(min(store.size) - _CELL[0]) if store.size else np.inf)
     stored = {split: StoredSplit(folder / store.name(split)) for split in splits}
-    samples = pq.ParquetFile(folder / SAMPLES).read(["split", "index", "class_name"])
+    samples = pq.ParquetFile(folder / SAMPLES).read(["split", "index", "class_name"], use_threads=False)
     balance = list(class_balance(folder, splits).items())
     rows = []
     for name, counts in (balance[position] for position in spread(len(balance), _ROWS)):

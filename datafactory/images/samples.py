@@ -14,6 +14,7 @@ from datafactory.images.geometry import Rect, Size
 from datafactory.images.rendering import Recipe
 from datafactory.pipeline.source import Source
 from datafactory.store.blobs import Blob
+from datafactory.store.parquet import ROWS_AT_ONCE
 
 SAMPLES = "samples.parquet"
 SCHEMA = pa.schema(
@@ -22,7 +23,6 @@ SCHEMA = pa.schema(
     | dict.fromkeys(("xmin", "ymin", "xmax", "ymax"), pa.int32())
     | {"annotation": pa.string(), "object": pa.int32()}
 )
-_ROWS_AT_ONCE = 8192
 
 
 class Sample(msgspec.Struct, gc=False):
@@ -74,13 +74,13 @@ def published_stores(folder: Path, config: ImagesConfig) -> list[Store]:
 def write_samples(folder: Path, splits: Mapping[str, Sequence[Sample]], numbers: Mapping[str, int]) -> None:
     with pq.ParquetWriter(folder / SAMPLES, SCHEMA) as writer:
         for split, samples in splits.items():
-            for first in range(0, len(samples), _ROWS_AT_ONCE):
+            for first in range(0, len(samples), ROWS_AT_ONCE):
                 rows = [
                     (
                         *(split, index, each.source.name, label_of(each, numbers), each.class_name),
                         *(each.source.sha256, *each.region, each.annotation, each.object_number),
                     )
-                    for index, each in enumerate(samples[first : first + _ROWS_AT_ONCE], first)
+                    for index, each in enumerate(samples[first : first + ROWS_AT_ONCE], first)
                 ]
                 writer.write_table(pa.table(list(zip(*rows, strict=True)), SCHEMA))
 
@@ -91,9 +91,14 @@ def label_of(sample: Sample, numbers: Mapping[str, int]) -> int:
 
 def class_balance(folder: Path, splits: Sequence[str]) -> dict[str | None, list[int]]:
     """For each class, in the order of their numbers, how many samples each split has. None is unlabelled."""
-    table = pq.ParquetFile(folder / SAMPLES).read(["label", "class_name", "split"])
+    table = pq.ParquetFile(folder / SAMPLES).read(["label", "class_name", "split"], use_threads=False)
     balance: dict[str | None, list[int]] = {}
-    for row in table.group_by(table.column_names).aggregate([([], "count_all")]).sort_by("label").to_pylist():
+    for row in (
+        table.group_by(table.column_names, use_threads=False)
+        .aggregate([([], "count_all")])
+        .sort_by("label")
+        .to_pylist()
+    ):
         balance.setdefault(row["class_name"], [0] * len(splits))[splits.index(row["split"])] = row[
             "count_all"
         ]

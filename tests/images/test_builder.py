@@ -10,9 +10,8 @@ from PIL import Image
 from datafactory.errors import ConfigError
 from datafactory.images import read_examples
 from datafactory.images.tfrecord import example_pixels
-from datafactory.store.cache import Cache
+from datafactory.store.garbage import find_garbage
 from datafactory.store.layout import Layout
-from datafactory.store.uses import Uses
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise, save
 
@@ -152,19 +151,15 @@ def test_originals_of_several_shapes_need_tfrecords(tmp_path):
     assert [path.parent.name for path in built.folder.glob("*/*.zarr")] == ["8x8"]
 
 
-def test_an_excluded_image_leaves_the_packs_that_gc_keeps(tmp_path):
+def test_gc_leaves_no_pixels_of_an_excluded_image_and_costs_the_others_no_decoding(tmp_path):
     fill(tmp_path / "in/a", range(6))
     shutil.copy(tmp_path / "in/a/5.png", tmp_path / "in/a/copy.png")
     build(tmp_path)
     built = build(tmp_path, exclude=["2.png"])
-    layout = Layout(tmp_path / "data")
-    cache, used = Cache(layout.cache, tmp_path), Uses(layout, "set").read()
-    kept = b"".join(
-        cache.blobs.path(blob).read_bytes() for key, blobs in cache.entries() if key in used for blob in blobs
-    )
-    cache.close()
+    find_garbage(Layout(tmp_path / "data"), ["set"], running=[], keep=1).remove()
+    kept = b"".join(path.read_bytes() for path in (tmp_path / "data").rglob("*") if path.is_file())
     assert [seed for seed in range(6) if noise(8, 8, seed)[..., 0].tobytes() not in kept] == [2]
-    assert built.result.computed == 0
+    assert build(tmp_path, exclude=["2.png"]).result.computed == built.result.computed == 0
     assert all(
         np.array_equal(built.pixels(each), Image.open(tmp_path / each["source"])) for each in built.samples
     )
