@@ -37,9 +37,10 @@ def write_split(
     image_bytes = math.prod(shape)
     per_shard = max(1, min(count, SHARD_IMAGES, SHARD_BYTES // image_bytes))
     attributes = {"classes": list(classes), "datafactory_format": FORMAT_VERSION}
-    group = zarr.create_group(path, zarr_format=3, attributes=attributes)
-    group.create_array(
-        "labels",
+    zarr.create_group(path, zarr_format=3, attributes=attributes)
+    # Arrays are made by path: through the group, zarr-python needs a file system with hard links.
+    zarr.create_array(
+        path / "labels",
         shape=(count,),
         dtype="int32",
         chunks=(max(1, min(count, 2**20)),),
@@ -47,8 +48,8 @@ def write_split(
         dimension_names=["sample"],
         config={"write_empty_chunks": True},
     )[:] = np.asarray(labels, np.int32)
-    group.create_array(
-        "images",
+    zarr.create_array(
+        path / "images",
         shape=(count, *shape),
         dtype="uint8",
         chunks=(1, *shape),

@@ -10,8 +10,8 @@ from datafactory.errors import DataFactoryError
 from datafactory.orchestration.assets import RESOURCE
 from datafactory.orchestration.defs import build_defs, job_name
 from datafactory.orchestration.instance import open_instance
-from datafactory.pipeline.dispatch import storage_message
 from datafactory.pipeline.session import Result, Session
+from datafactory.store.faults import storage_error
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -34,7 +34,7 @@ def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Resu
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except (OSError, sqlite3.OperationalError, OperationalError) as error:
-        raise DataFactoryError(storage_message(session.project.root, getattr(error, "orig", error))) from None
+        raise storage_error(session.project.root, getattr(error, "orig", error)) from None
 
 
 def _unexpected(run: dg.ExecuteInProcessResult) -> DataFactoryError:

@@ -4,18 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from datafactory.errors import DataFactoryError
 from datafactory.pipeline.items import Encoded, Failure, Item, Stage, run_batch
 from datafactory.store.blobs import Blobs
+from datafactory.store.faults import storage_fault
 from datafactory.workers.pool import Pool, Task
 
 _STALL_SECONDS_PER_SECOND = 10
-_STORAGE_FAULTS = (
-    "No space left on device",
-    "Disk quota exceeded",
-    "Read-only file system",
-    "File too large",
-)
 
 Result = tuple[Item, Encoded | Failure, float]
 
@@ -61,22 +55,16 @@ class Dispatcher:
                 yield [(batch.items.popleft(), outcome, seconds) for outcome, seconds in report.values]
                 if report.finished:
                     del flying[report.task]
-                if report.error and any(fault in report.error for fault in _STORAGE_FAULTS):
-                    raise DataFactoryError(storage_message(blobs.folder.parents[2], report.error))
+                if storage_fault(report.error):
+                    raise OSError(report.error)  # No source is to blame for this.
                 if report.error and batch.last_try:
                     yield [(item, Failure(f"failed twice: {report.error}"), 0) for item in batch.items]
                 elif report.error:
-                    retries.extend(_Batch(deque([item]), last_try=True) for item in batch.items)
+                    # Only the first unfinished item has had its turn.
+                    retries.extend(_Batch(deque([item]), item is batch.items[0]) for item in batch.items)
         finally:
             if flying:
                 self.pool.close()
-
-
-def storage_message(root: object, cause: object) -> str:
-    return (
-        f"Cannot write under {root}: {cause}. Make room or choose another `root`, then build again. "
-        "Finished work is kept, and so is the published version."
-    )
 
 
 def _batches(items: Sequence[Item], workers: int, shortest: float, longest: float) -> Iterator[_Batch]:

@@ -37,6 +37,8 @@ def estimate(dispatcher: Dispatcher, stage: Stage, items: Sequence[Item], blobs:
                 if not isinstance(outcome, Failure):
                     seconds += took
                     sizes.update({blob: blob_bytes(blob) for blob in outcome[1]})
+                    for blob in outcome[1]:
+                        trial.path(blob).unlink(missing_ok=True)
                     guessed_seconds += item.seconds
                     guessed_bytes += item.disk_bytes
     finally:

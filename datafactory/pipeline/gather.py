@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import chain
 
 from datafactory.config import DatasetConfig, Project
 from datafactory.pipeline.build import Build
@@ -68,17 +69,18 @@ def gather(
         for each in downloads:
             for place in places[each.listed_url]:
                 ready.append(_downloaded(listing.sources[place], each))
-                if reason := exclusions.reason_for_url(each.name):
+                missing = NOT_DOWNLOADED if build.planned and not each.path else None
+                if reason := exclusions.reason_for_url(each.name) or missing:
                     ready[-1].skip(reason)
                 positions[id(ready[-1])] = each.position
-                found[place] = sorted([*found[place], ready[-1]], key=lambda source: positions[id(source)])
+                found[place].append(ready[-1])
         _hash(build, ready)
         return [source for source in ready if source.usable]
 
     if build.planned:
         for url, at in places.items():
-            if not arrived(already_downloaded(url, build.layout.downloads, short_edge=short_edge) or ()):
-                found[at[0]] = [Source(listing.sources[at[0]].name, status="skipped", reason=NOT_DOWNLOADED)]
+            on_disk = already_downloaded(url, build.layout.downloads, short_edge=short_edge)
+            arrived(on_disk or [Download(url, 0, listing.sources[at[0]].name, None)])
     elif places:
         activity = Activity(f"{build.name}: Downloading", 0, "bytes")
 
@@ -92,20 +94,23 @@ def gather(
             short_edge=short_edge,
             cookies=cookies,
             on_progress=on_progress,
+            exclude=exclusions.reason_for_url,
         )
         waiting = [source for sources in found for source in sources if source.usable]
         with closing(batches):
-            for batch in batches:
+            for number, batch in enumerate(batches):
                 waiting += arrived(batch)
                 if activity.total:
                     build.tell(activity)
-                if waiting and meanwhile and not batch:
+                if waiting and meanwhile and number:  # The first batch is what was on disk already.
                     meanwhile(waiting)
                     waiting = []
         if activity.total:
             activity.finished = True
             build.tell(activity)
 
+    for place in chain.from_iterable(places.values()):
+        found[place].sort(key=lambda source: positions[id(source)])
     skipped = [Source(name, status="skipped", reason=reason) for name, reason in listing.skipped]
     return [source for sources in found for source in sources] + skipped
 

@@ -11,10 +11,11 @@ from datafactory.config import Project
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.builder import Builder, builder_class
-from datafactory.pipeline.dispatch import Dispatcher, storage_message
+from datafactory.pipeline.dispatch import Dispatcher
 from datafactory.pipeline.draft import Outcome
 from datafactory.pipeline.progress import Activity, Listener
 from datafactory.store import locks
+from datafactory.store.faults import storage_error
 from datafactory.store.layout import Layout
 from datafactory.workers.pool import Pool, usable_cores
 
@@ -72,7 +73,7 @@ class Session:
                     self._builder = self._start(name)
                 yield self._builder
             except (OSError, sqlite3.OperationalError) as error:
-                raise DataFactoryError(storage_message(self.project.root, error)) from error
+                raise storage_error(self.project.root, error) from error
         except DataFactoryError as error:
             result.error = error
             self.release()

@@ -1,9 +1,13 @@
 """Lance tables: the file format that we write, and committing a staged table over a published one."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import lance
+import pyarrow as pa
+from lance.fragment import FragmentMetadata
+from lance.schema import LanceSchema
 
 from datafactory.store.files import link_or_copy
 
@@ -51,10 +55,16 @@ def commit(staged: Path, table: Path) -> int:
             new.schema, check_metadata=True
         ):
             return current.version
-    operation = lance.LanceOperation.Overwrite(
-        new.lance_schema, [each.metadata for each in new.get_fragments()]
-    )
-    return lance.LanceDataset.commit(table, operation, commit_message=_COMMIT_MESSAGE).version
+    return overwrite(table, new.lance_schema, [each.metadata for each in new.get_fragments()])
+
+
+def overwrite(table: Path, schema: pa.Schema | LanceSchema, fragments: list[FragmentMetadata]) -> int:
+    """Commit a version that consists of these fragments, whose files are in place, and return its number."""
+    operation = lance.LanceOperation.Overwrite(schema, fragments)
+    # The caller holds the dataset's lock. Lance's own guard needs hard links, which some file systems lack.
+    return lance.LanceDataset.commit(
+        table, operation, commit_message=_COMMIT_MESSAGE, commit_lock=lambda _: nullcontext()
+    ).version
 
 
 def _data_files(dataset: lance.LanceDataset) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import lance
 import numpy as np
 import pyarrow as pa
 from lance.file import LanceFileWriter
@@ -11,7 +10,7 @@ from lance.fragment import DataFile, FragmentMetadata
 
 from datafactory.pipeline.build import Build
 from datafactory.store.blobs import blob_bytes, content_name
-from datafactory.store.tables import FILE_FORMAT, FILE_VERSION
+from datafactory.store.tables import FILE_FORMAT, FILE_VERSION, overwrite
 from datafactory.video.episodes import Episode
 from datafactory.video.fragments import Run
 
@@ -71,7 +70,7 @@ def write_table(build: Build, path: Path, runs: Iterable[Run], episodes: pa.Tabl
             _data_file(run.blob, [_FRAME_FIELD]),
         ]
         fragments.append(FragmentMetadata(len(fragments), files, run.rows))
-    lance.LanceDataset.commit(path, lance.LanceOperation.Overwrite(SCHEMA, fragments))
+    overwrite(path, SCHEMA, fragments)
 
 
 def _write_small_columns(folder: Path, episodes: dict[str, np.ndarray]) -> str:

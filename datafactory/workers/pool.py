@@ -68,6 +68,10 @@ class Pool:
     def submit(self, task: Task) -> None:
         """Start a task at once. The caller keeps at most `size` unfinished."""
         worker = next((worker for worker in self._workers if worker.task is None), None)
+        if worker and not worker.is_alive():  # Its death while idle is no fault of the task.
+            self._workers.remove(worker)
+            worker.stop()
+            worker = None
         if worker is None:
             worker = _Worker(self._reports)
             self._workers.append(worker)
@@ -117,6 +121,9 @@ class _Worker:
     def give(self, task: Task) -> None:
         self.task = task
         self._inbox.put((task, pickle.dumps((task.function, task.arguments), pickle.HIGHEST_PROTOCOL)))
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def kill_if_stalled(self) -> None:
         if time.monotonic() > self._deadline:

@@ -1,0 +1,117 @@
+"""Disks that are full, read-only, unplugged, damaged or without links."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from datafactory.config import load_project
+from datafactory.demo import make_demo
+from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.pipeline.build import Build
+from datafactory.pipeline.session import Session
+from tests.faults.running import Running, contents
+
+
+@pytest.fixture
+def disk(lab):
+    """The root as a small file system of its own. Calling this remounts it with other options."""
+    lab.root.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=4m", "none", lab.root], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small file system needs root on Linux")
+    yield lambda options: subprocess.run(["mount", "-o", f"remount,{options}", lab.root], check=True)
+    subprocess.run(["umount", "--lazy", lab.root], check=True)
+
+
+def test_a_disk_that_fills_at_any_point_loses_nothing(lab, disk, monkeypatch):
+    monkeypatch.setattr(Build, "_require_room", lambda *_: None)
+    lab.add("a.mp4")
+    lab.build()
+    lab.add("b.mp4")
+    old, refusals = contents(lab.root), 0
+    for free_pages in range(0, 200, 3):
+        disk(f"size={shutil.disk_usage(lab.root).used + 4096 * free_pages}")
+        try:
+            assert lab.build().outcome.published
+            break
+        except DataFactoryError as error:
+            refusals += 1
+            assert "Make room" in str(error)
+            assert contents(lab.root).keys() == old.keys()
+            assert len(lab.table()) in (16, 32)
+    assert refusals > 3
+    assert (len(lab.table()), lab.receipt["version"]) == (32, 2)
+    disk("size=4m")
+    lab.cli("verify", "walks", "--deep")
+
+
+def test_a_build_that_cannot_fit_is_refused_before_it_decodes(lab, disk):
+    lab.add("a.mp4", 2400, rate=15)
+    with pytest.raises(DataFactoryError, match=r"needs about [\d.]+ MB, and .* has 4"):
+        lab.configure(short_edge=144).build()
+    assert not list(lab.root.glob(".datafactory/cache/blobs/*/*"))
+
+
+def test_a_read_only_root_gets_a_clear_error_and_can_still_be_read(lab, disk):
+    lab.add("a.mp4")
+    lab.build()
+    disk("ro")
+    assert "Read-only file system" in lab.cli("build", status=1).stderr
+    lab.cli("verify", "walks")
+
+
+@pytest.mark.parametrize("damage", ["delete", "truncate", "overwrite", "index"])
+def test_a_damaged_cache_costs_only_what_was_damaged(lab, damage):
+    lab.add("a.mp4"), lab.add("b.mp4")
+    lab.build()
+    expected = contents(lab.root)
+    blob = next(lab.root.glob(".datafactory/cache/blobs/*/*"))
+    if damage == "delete":
+        blob.unlink()
+    elif damage == "overwrite":
+        blob.write_bytes(bytes(blob.stat().st_size))
+    else:
+        path = blob if damage == "truncate" else next(lab.root.glob(".datafactory/cache/*.sqlite"))
+        os.truncate(path, path.stat().st_size // 2)
+    assert lab.build().computed == (2 if damage == "index" else 1)
+    assert contents(lab.root) == expected
+
+
+@pytest.mark.parametrize("unplugged", [True, False])
+def test_a_missing_or_emptied_folder_never_publishes(lab, unplugged):
+    lab.add("a.mp4"), lab.add("drive/b.mp4")
+    lab.configure(sources=["videos/a.mp4", "videos/drive"], max_failed=10).build()
+    expected = contents(lab.root)
+    (lab.folder / "videos/drive/b.mp4").unlink()
+    if unplugged:
+        (lab.folder / "videos/drive").rmdir()
+    with pytest.raises(ConfigError, match="drive"):
+        lab.build()
+    assert contents(lab.root) == expected
+
+
+def test_every_kind_builds_and_rebuilds_without_links(tmp_path, pool):
+    compiler = shutil.which("cc") or pytest.skip("imitating a file system without links needs a C compiler")
+    library = tmp_path / "nolinks.so"
+    subprocess.run(
+        [compiler, "-shared", "-fPIC", "-o", library, Path(__file__).with_name("nolinks.c")], check=True
+    )
+    config = make_demo(tmp_path / "without")
+    usual = shutil.copytree(config.parent, tmp_path / "usual")
+    for text in (config.read_text().replace("    kind:", "    seed: 1\n    kind:"), config.read_text()):
+        config.write_text(text)
+        status, out, err = Running(config.parent, env={"LD_PRELOAD": str(library)}).finish()
+        assert status == 0, err
+    assert {report["computed"] for report in json.loads(out)["datasets"].values()} == {0}
+    assert {path.stat().st_nlink for path in config.parent.rglob("*") if path.is_file()} == {1}
+
+    session = Session(load_project(usual), pool=pool)
+    for name in session.project.datasets:
+        session.build(name)
+    session.release()
+    assert contents(config.parent / "data") == contents(usual / "data")

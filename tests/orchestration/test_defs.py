@@ -1,0 +1,156 @@
+import time
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from datafactory.config import load_project
+from datafactory.orchestration import automation, build_defs
+from datafactory.orchestration.defs import workspace_defs
+from datafactory.orchestration.instance import open_instance
+from datafactory.store import locks
+from datafactory.store.layout import Layout
+from tests.projects import snapshot
+
+ASSETS = ["raw_videos", "episodes", "lance_table", "card"]
+
+
+def run(lab, pool, **selection):
+    session = lab.session(pool=pool)
+    try:
+        job = workspace_defs(session.project).resolve_job_def("build_walks").get_subset(**selection)
+        return job.execute_in_process(resources={"datafactory": session}, raise_on_error=False)
+    finally:
+        session.release()
+
+
+def materialized(result):
+    return {
+        event.asset_key.path[1]: event.materialization for event in result.get_asset_materialization_events()
+    }
+
+
+def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
+    lab.add("a.mp4").with_name("broken.mp4").touch()
+    lab.configure(max_failed=1)
+    specs = {spec.key.path[1]: spec for spec in build_defs(lab.file).resolve_all_asset_specs()}
+    assert [[dep.asset_key.path for dep in specs[name].deps] for name in ASSETS] == [
+        [],
+        *([["walks", name]] for name in ASSETS[:-1]),
+    ]
+    assert all(spec.description and spec.kinds and spec.group_name == "walks" for spec in specs.values())
+
+    first = materialized(run(lab, pool))
+    shown = {name: each.metadata for name, each in first.items()}
+    assert [record.data["source"] for record in shown["raw_videos"]["sources"].records] == [
+        "videos/a.mp4",
+        "videos/broken.mp4",
+    ]
+    assert shown["episodes"]["failures"].records[0].data["source"] == "videos/broken.mp4"
+    assert shown["lance_table"]["dagster/row_count"].value == 16
+    assert len(shown["lance_table"]["dagster/column_schema"].schema.columns) == 6
+    assert "data:image/jpeg;base64,/9j/" in shown["card"]["preview"].value
+
+    def versions(events):
+        return [events[name].tags["dagster/data_version"] for name in ASSETS]
+
+    assert versions(materialized(run(lab, pool))) == versions(first)
+    lab.add("b.mp4")
+    assert not set(versions(materialized(run(lab, pool)))) & set(versions(first))
+
+
+def test_any_asset_can_be_materialized_alone(lab, pool):
+    lab.add("a.mp4")
+    for name in ("episodes", "lance_table", "card", "raw_videos"):
+        result = run(lab, pool, asset_selection={dg.AssetKey(["walks", name])})
+        assert result.success and list(materialized(result)) == [name]
+        assert lab.out.exists() == (name != "episodes")
+
+
+def test_checks_run_on_what_is_published_without_building(lab, pool):
+    lab.add("a.mp4")
+    lab.build()
+    lab.add("b.mp4")
+    keys = {
+        dg.AssetCheckKey(dg.AssetKey(["walks", "lance_table"]), name)
+        for name in ("frames_decode", "no_failures")
+    }
+
+    def verdicts():
+        result = run(lab, pool, asset_selection=set(), asset_check_selection=keys)
+        return {each.check_name: each.passed for each in result.get_asset_check_evaluations()}
+
+    before = snapshot(lab.root)
+    assert verdicts() == {"frames_decode": True, "no_failures": True}
+    assert snapshot(lab.root) == before
+    max((lab.out / "train.lance/data").iterdir(), key=lambda path: path.stat().st_size).write_bytes(b"")
+    assert verdicts() == {"frames_decode": False, "no_failures": True}
+
+
+def test_the_definitions_merge_into_a_project_and_take_run_settings(lab):
+    @dg.asset(deps=[dg.AssetKey(["walks", "lance_table"])])
+    def model():
+        pass
+
+    lab.add("a.mp4")
+    merged = dg.Definitions.merge(
+        dg.Definitions([model], executor=dg.multiprocess_executor), build_defs(lab.file)
+    )
+    dg.Definitions.validate_loadable(merged)
+    job = merged.resolve_job_def("build_walks")
+    result = job.execute_in_process(
+        {"resources": {"datafactory": {"config": {"locked": True}}}}, raise_on_error=False
+    )
+    assert "does not pin 'walks'" in result.get_step_failure_events()[0].step_failure_data.error.message
+    assert job.execute_in_process({"resources": {"datafactory": {"config": {"workers": 1}}}}).success
+
+
+def test_a_schedule_is_on_in_its_time_zone_and_skips_while_a_build_runs(lab):
+    defs = build_defs(lab.configure(schedule="0 3 * * 1-5", timezone="Asia/Tokyo").file)
+    schedule = defs.resolve_schedule_def("walks_schedule")
+    assert (schedule.execution_timezone, schedule.default_status.value) == ("Asia/Tokyo", "RUNNING")
+    policy = defs.resolve_asset_graph().get(dg.AssetKey(["walks", "lance_table"])).freshness_policy
+    assert policy.fail_window.to_timedelta() == timedelta(days=6)
+    context = dg.build_schedule_context(instance=open_instance(load_project(lab.file)))
+    assert isinstance(schedule(context), dg.RunRequest)
+    held = locks.acquire(Layout(lab.root), "walks")
+    assert isinstance(schedule(context), dg.SkipReason)
+    held.release()
+
+
+def test_the_sensor_waits_for_growth_to_stop_and_launches_one_run_for_a_burst(lab, monkeypatch):
+    sensor = build_defs(lab.configure(watch=True).file).resolve_sensor_def("walks_watch")
+    context, now = dg.build_sensor_context(instance=dg.DagsterInstance.ephemeral()), [time.time()]
+    monkeypatch.setattr(automation, "time", type("Clock", (), {"time": staticmethod(lambda: now[0])}))
+
+    def launches(ticks):
+        count = 0
+        for _ in range(ticks):
+            now[0] += 6
+            count += isinstance(sensor(context), dg.RunRequest)
+        return count
+
+    assert sensor.default_status.value == "RUNNING"
+    assert launches(4) == 0, "the folder is missing"
+    for step in range(5):
+        lab.add(f"{step}.mp4")
+        assert launches(1) == 0
+        with (lab.folder / "videos/0.mp4").open("ab") as growing:
+            growing.write(b"more")
+        assert launches(2) == 0
+    assert launches(6) == 1
+    lab.add("late.mp4")
+    assert launches(6) == 1
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_a_run_whose_process_was_killed_is_marked_as_failed(lab, monkeypatch, running):
+    project = load_project(lab.file)
+    job = build_defs(project).resolve_job_def("build_walks")
+    with open_instance(project) as instance:
+        instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=job.tags)
+    monkeypatch.setattr("datafactory.orchestration.instance._STARTING_SECONDS", -5)
+    held = locks.acquire(Layout(lab.root), "walks" if running else "other")
+    with open_instance(project) as instance:
+        assert instance.get_runs()[0].status.value == ("STARTED" if running else "FAILURE")
+    held.release()
