@@ -5,6 +5,8 @@ reads each page of every batch. Worker start-up is not timed. torchcodec also ne
 """
 
 import io
+import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,6 +20,7 @@ import lance
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 from lance.file import LanceFileWriter
 from lance.fragment import DataFile, FragmentMetadata
@@ -27,24 +30,18 @@ from torchvision.transforms import v2
 
 from benchmarks.harness import CORES, WORK, corpus, report
 from datafactory.loaders import ClipDataset, MixtureDataset
+from datafactory.store.layout import RECEIPT, Layout
+from datafactory.store.receipt import FORMAT, Receipt
+from datafactory.store.tables import FILE_VERSION, add_data_files, commit
+from datafactory.video.table import EPISODES, SCHEMA
 
 FOLDER = WORK / "clip_loader"
 SOURCES = ["camera_pan_17s_360p.mp4", "camera_cars_30s.mp4", "camera_person_10s_data_streams.mp4"]
 SOURCE_FPS, STORED_FPS, EPISODE_FRAMES = 30, 15, 128
 HEIGHT, WIDTH = 384, 683
 BATCH, FRAMES, STRIDE = 8, 16, 2
-FRAGMENTS, FRAGMENT_ROWS = 1563, 512
+LONG_EPISODES = 6250
 ROUNDS = 3
-SCHEMA = pa.schema(
-    {
-        "episode_idx": pa.int32(),
-        "step_idx": pa.int32(),
-        "frame": pa.binary(),
-        "h": pa.int16(),
-        "w": pa.int16(),
-        "label": pa.int16(),
-    }
-)
 
 
 def source_video(name: str) -> Path:
@@ -86,24 +83,54 @@ def footage_table(videos: list[Path]) -> Path:
 
 
 def long_table(video: Path) -> Path:
-    """800,256 small frames in the layout that a build publishes: many fragments, of two files each."""
-    path = FOLDER / "long.lance"
-    if path.exists() and lance.dataset(path).count_rows():
-        return path
-    dataset = lance.write_dataset(SCHEMA.empty_table(), path, mode="overwrite")
-    jpegs = stored_frames(video, (64, 36), EPISODE_FRAMES) * (FRAGMENT_ROWS // EPISODE_FRAMES)
-    fragments = []
-    for number in range(FRAGMENTS):
-        rows = rows_of(jpegs, number * FRAGMENT_ROWS, 36, 64)
-        parts = {f"{number}-frames.lance": rows.select(["frame"]), f"{number}.lance": rows.drop(["frame"])}
-        for name, part in parts.items():
-            with LanceFileWriter(str(path / "data" / name), version=dataset.data_storage_version) as writer:
-                writer.write_batch(part)
-        fragments.append(
-            FragmentMetadata(number, [DataFile.create(dataset, name) for name in parts], len(rows))
-        )
+    """800,000 small frames, laid out as a build publishes them: a fragment of two files for each episode."""
+    folder = FOLDER / "data" / "long"
+    kept = Layout(folder.parent).versions("long") / "1"
+    path, published = kept / "train.lance", folder / "train.lance"
+    if (folder / RECEIPT).exists():
+        return published
+    shutil.rmtree(folder.parent, ignore_errors=True)
+    dataset = lance.write_dataset(SCHEMA.empty_table(), path, data_storage_version=FILE_VERSION)
+
+    def data_file(name: str, rows: pa.Table) -> DataFile:
+        with LanceFileWriter(str(path / "data" / name), version=FILE_VERSION) as writer:
+            writer.write_batch(rows)
+        return DataFile.create(dataset, name)
+
+    jpegs, fragments = stored_frames(video, (64, 36), EPISODE_FRAMES), []
+    for number in range(LONG_EPISODES):
+        rows = rows_of(jpegs, number * EPISODE_FRAMES, 36, 64)
+        small = data_file(f"{number}.lance", rows.drop(["frame"]))
+        frames = data_file(f"{number}-frames.lance", rows.select(["frame"]))
+        fragments.append(FragmentMetadata(number, [small, frames], len(rows)))
     lance.LanceDataset.commit(path, lance.LanceOperation.Overwrite(SCHEMA, fragments), dataset.version)
-    return path
+    alike = {"split": "train", "frames": EPISODE_FRAMES, "h": 36, "w": 64, "label": -1}
+    episodes = [{"episode_idx": n, "first_row": n * EPISODE_FRAMES, **alike} for n in range(LONG_EPISODES)]
+    pq.write_table(pa.Table.from_pylist(episodes), kept / EPISODES)
+    texts = dict.fromkeys(["created", "fingerprint", "base"], "")
+    empty = {"settings": {}, "libraries": {}, "counts": {}, "splits": {}, "classes": [], "failures": []}
+    add_data_files(path, published, FOLDER)
+    tables = {path.name: commit(path, published)}
+    Receipt(
+        datafactory_format=FORMAT,
+        name="long",
+        kind="video",
+        version=1,
+        failed=0,
+        tables=tables,
+        **texts,
+        **empty,
+    ).write(kept)
+    for name in (EPISODES, RECEIPT):
+        os.link(kept / name, folder / name)
+    return published
+
+
+def copied_away(table: Path) -> Path:
+    """The table alone, with no list of episodes beside it, so that opening must read its small columns."""
+    copy = FOLDER / "copied.lance"
+    shutil.rmtree(copy, ignore_errors=True)
+    return shutil.copytree(table, copy, copy_function=os.link)
 
 
 class RecipeClips(Dataset):
@@ -233,8 +260,9 @@ def main() -> None:
         report(f"full frames: {library} on the 720p videos", rate, "clips/s")
         report(f"full frames: ClipDataset against {library}", full / rate, "x")
 
-    seconds = statistics.median(open_seconds(long) for _ in range(ROUNDS))
-    report(f"open {FRAGMENTS * FRAGMENT_ROWS:,} rows in {FRAGMENTS:,} fragments", seconds, "s", at_most=1)
+    for what, path in [("as published", long), ("copied away", copied_away(long))]:
+        seconds = statistics.median(open_seconds(path) for _ in range(ROUNDS))
+        report(f"open 800,000 rows in {LONG_EPISODES:,} fragments, {what}", seconds, "s", at_most=1)
     first, *_, last = worker_memory_mb(long)
     report("worker memory after a quarter of an epoch", first, "MB")
     report("worker memory after the whole epoch", last, "MB")

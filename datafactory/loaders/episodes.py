@@ -1,12 +1,15 @@
-"""Where each episode lies in a frame table, found from its small columns and checked on the way."""
+"""Where each episode lies in a frame table, as a build listed it or as its small columns show."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
+from datafactory.store.layout import RECEIPT
 
 SMALL_COLUMNS = ["episode_idx", "step_idx", "h", "w", "label"]
 
@@ -21,6 +24,20 @@ class Episodes:
     height: np.ndarray
     width: np.ndarray
     label: np.ndarray
+
+
+def listed_episodes(kept_table: Path, rows: int) -> Episodes | None:
+    """From the `episodes.parquet` of a kept version, which spares opening a file for every fragment.
+
+    The table was audited before it was published. None if the list is gone or has been changed since.
+    """
+    listing = kept_table.with_name("episodes.parquet")
+    if not listing.exists() or listing.stat().st_mtime_ns > kept_table.with_name(RECEIPT).stat().st_mtime_ns:
+        return None
+    columns = ["episode_idx", "first_row", "frames", "h", "w", "label"]
+    listed = pq.read_table(listing, columns=columns, filters=[("split", "=", kept_table.stem)])
+    episodes = Episodes(*(listed[column].to_numpy().astype(np.int64) for column in columns))
+    return episodes if episodes.frames.sum() == rows else None
 
 
 def find_episodes(batches: Iterable[pa.RecordBatch], name: str) -> Episodes:

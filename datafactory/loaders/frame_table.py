@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from datafactory.errors import BadInput, DataFactoryError
-from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes
+from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
 from datafactory.store.versions import owner, pin
 
+SCAN_ROWS = 1 << 16
 METADATA_CACHE_BYTES = 64 << 20
 BINARY_COLUMN_BYTES = 1 << 31
 MOST_JPEG_BYTES_PER_PIXEL = 2
@@ -29,8 +30,12 @@ class FrameTable:
         try:
             dataset = lance.dataset(uri, version=lance_version)
             _check_columns(dataset.schema, self.name)
-            batches = dataset.to_batches(columns=SMALL_COLUMNS, scan_in_order=True)
-            self.episodes = find_episodes(batches, self.name)
+            listed = None
+            if isinstance(uri, Path) and uri != Path(os.path.abspath(path)):  # Pinned to a kept version.
+                listed = listed_episodes(uri, dataset.count_rows())
+            self.episodes = listed or find_episodes(
+                dataset.to_batches(SMALL_COLUMNS, batch_size=SCAN_ROWS, strict_batch_size=True), self.name
+            )
         except BadInput:
             raise
         except (ValueError, OSError) as error:

@@ -23,6 +23,11 @@ class ResumableSampler(Sampler[int]):
     `load_state_dict` says otherwise.
     """
 
+    _progress: Progress | None
+    """The pass under way or last made, or None when the next one starts at `epoch` and `_start`."""
+    _loaded: dict[int, int]
+    """The epoch and position of a state that was loaded, until a pass begins."""
+
     def __init__(
         self,
         dataset: Sized,
@@ -122,8 +127,8 @@ class ResumableSampler(Sampler[int]):
     def _go_to(self, epoch: int, position: int) -> None:
         self.epoch = epoch
         self._start = position
-        self._progress: Progress | None = None
-        self._loaded: dict[int, int] = {}
+        self._progress = None
+        self._loaded = {}
 
     def _order(self, epoch_seed: int) -> Sequence[int] | np.ndarray:
         if not self.shuffle:

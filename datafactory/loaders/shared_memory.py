@@ -44,7 +44,8 @@ class _File:
                 os.ftruncate(self.descriptor, size_bytes)
                 pages = mmap.mmap(self.descriptor, size_bytes)
                 self._mapped = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage()
-            return Memory(torch.UntypedStorage._new_shared_fd_cpu(loan, size_bytes), self._mapped)
+            storage = torch.UntypedStorage._new_shared_fd_cpu(loan, size_bytes)  # type: ignore[attr-defined]
+            return Memory(storage, self._mapped)
         except BlockingIOError:
             return None
         finally:

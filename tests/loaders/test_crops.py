@@ -9,7 +9,8 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from datafactory.loaders import ClipDataset
-from datafactory.loaders.crops import Crop
+from datafactory.loaders.batches import ClipBatch
+from datafactory.loaders.crops import Crop, resize_into
 from datafactory.loaders.draws import Draw
 from datafactory.loaders.jpeg import decode_into
 from tests.loaders.frame_tables import episode_rows, levels_apart, noise_jpeg, pillow_clip, write_table
@@ -42,6 +43,14 @@ def test_a_random_crop_is_torchvisions_resized_crop_of_one_box_for_the_whole_cli
         box = RANDOM.box(*clip.shape[-2:], random.Random(seed))
         expected = v2.functional.resized_crop(clip, *box, size=[32, 32])
         assert levels_apart(dataset[Draw(seed % 2, seed)]["frame"], expected) <= 1
+
+
+@given(st.integers(1, 3), st.lists(st.sampled_from([1, 2, 7, 33]), min_size=4, max_size=4))
+def test_resizing_into_a_batch_row_matches_torchvision_for_any_sides_even_unchanged_ones(frames, sides):
+    pixels = np.random.default_rng(0).integers(0, 256, (frames, *sides[:2], 3), dtype=np.uint8)
+    row = ClipBatch(2).row(1, (frames, 3, *sides[2:]))
+    resize_into(pixels, row.target)
+    assert levels_apart(row.frames, v2.Resize(sides[2:])(torch.from_numpy(pixels).permute(0, 3, 1, 2))) <= 1
 
 
 def test_random_boxes_are_distributed_as_torchvisions():
