@@ -59,7 +59,7 @@ def audit_table(path: Path) -> list[tuple[str, int]]:
     description = Description.of(table.schema, path)
     if table.schema != description.schema():
         raise AuditFailed(f"the columns of {path.name} are not those that its description gives")
-    guides = {}
+    guides: dict[str, str] = {}
     for name, layout in description.modalities.items():
         guides |= dict.fromkeys(
             (name, f"{name}_mask"), "intervals" if layout.in_step else f"{name}_intervals"

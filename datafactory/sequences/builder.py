@@ -4,7 +4,7 @@ from collections import Counter
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from PIL import Image
 
@@ -90,7 +90,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
     @cached_property
     def tracks(self) -> Tracks:
         """The first stage of alignment, for every video that is wanted and that each sequence has."""
-        ids = {name: each.videos for name, each in self.inputs.items()}
+        ids: dict[str, dict[str, Any]] = {name: each.videos for name, each in self.inputs.items()}
         shared, dropped = self.plan.shared_videos(ids)
         wanted = []
         for video in shared:

@@ -23,12 +23,14 @@ _FLOAT32_SUM_ROWS = 256  # longer sums lose too many digits in float32
 def _average(block: np.ndarray, valid: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
     dtype = block.dtype if block.dtype.kind == "f" else np.dtype(np.float64)
     exact = dtype if block.shape[1] <= _FLOAT32_SUM_ROWS else np.dtype(np.float64)
-    shares = (np.ones(block.shape[:2], exact) if weights is None else weights.astype(exact))[:, None, :]
-    if valid is None:
-        means = shares @ block / shares.sum(axis=2, keepdims=True)
+    # Plain sums, since a matrix product's last digit depends on the CPU.
+    values = block if valid is None else np.where(valid, block, 0)
+    if weights is None:
+        total: np.ndarray | int = block.shape[1] if valid is None else valid.sum(axis=1, dtype=exact)
     else:
-        means = shares @ np.where(valid, block, 0) / (shares @ valid.astype(exact))
-    return means[:, 0].astype(dtype, copy=False)
+        shares = weights.astype(exact)[:, :, None]
+        values, total = values * shares, (shares if valid is None else shares * valid).sum(axis=1)
+    return (values.sum(axis=1, dtype=exact) / total).astype(dtype, copy=False)
 
 
 def _mean(block: np.ndarray, valid: np.ndarray | None, seconds: np.ndarray) -> np.ndarray:
@@ -99,7 +101,7 @@ def _built_in(
     with np.errstate(all="ignore"):
         for windows in _equal_groups(counts, dirty, width):
             positions = pairs.offsets[windows, None] + np.arange(counts[windows[0]])
-            block = features[pairs.rows[positions]]
+            block = features[pairs.rows[positions].T.copy()].swapaxes(0, 1)  # laid out for fast sums
             valid = np.isfinite(block) if dirty[windows[0]] else None
             for name, result in results.items():
                 reduced = BUILT_IN[name](block, valid, seconds[positions])

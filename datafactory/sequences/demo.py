@@ -34,7 +34,8 @@ def make_inputs(folder: Path) -> None:
     sequences: dict[str, dict] = {name: {} for name in _DIMENSIONS}
     lines = ["video_id,start,end,sentiment"]
     for number in range(_VIDEOS):
-        video, tokens, spans, moods = f"talk{number:02d}", [], [], []
+        video, tokens, moods = f"talk{number:02d}", [], []
+        spans: list[tuple[float, float]] = []
         clock = 0.0
         for _ in range(_OPINIONS):
             verdict, (smile, pitch) = str(random.choice(list(_VERDICTS))), random.uniform(-1, 1, 2)

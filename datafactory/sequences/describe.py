@@ -37,7 +37,7 @@ def _columns(description: Description) -> dict[str, str]:
         "intervals": "float64 (T, 2)",
     }
     if description.label:
-        columns["label"] = kind(description.label)
+        columns["label"] = f"{kind(description.label)}: {some(description.label.dimensions, 8)}"
     for name, layout in description.modalities.items():
         rows = "T" if layout.in_step else "N"
         columns |= {name: kind(layout, rows), f"{name}_mask": f"bool ({rows})"}

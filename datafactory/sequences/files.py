@@ -36,7 +36,7 @@ def find_files(project: Project, name: str) -> Files:
         settings[FOLDS] = SequenceFile(path=config.folds)
 
     known: dict[Listed, int] = {}
-    places, skipped = {}, {}
+    places, skipped = {}, dict[str, str]()
     for role, file in settings.items():
         try:
             settings[role] = file = _from_recipe(project, config, file)

@@ -1,6 +1,6 @@
 """Write a dataset's files from its tracks, holding one video in memory at a time."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -21,6 +21,7 @@ from datafactory.sequences.segments import LABELS, Segments
 from datafactory.sequences.stages import Input, Tracks
 from datafactory.sequences.statistics import TRAINING_FOLD, Tally
 from datafactory.sequences.timeline import draw_timeline
+from datafactory.store.blobs import blob_sha256
 
 DESCRIPTION, SEGMENTS, DROPPED, TIMELINE = (
     "sequences.json",
@@ -75,7 +76,7 @@ class Output:
         self._example: Segments | None = None
 
     def write(self, folder: Path) -> None:
-        fragments, schema = {}, self._description.schema()
+        drafts, schema = {}, self._description.schema().remove_metadata()
         with ExitStack() as stack:
             writers = {}
             for name, layout in self._layouts.items() if "csd" in self._formats else ():
@@ -87,20 +88,21 @@ class Output:
             for fold in self._folds:
                 videos = self._cut(fold, writers)
                 if "lance" in self._formats:
-                    table = folder / f"{fold}.lance"
-                    fragments[table] = lance_table.write_rows(
-                        table, videos, schema, self._build.linked_sha256
-                    )
-                for _ in videos:
-                    pass
+                    drafts[fold] = self._build.blobs.draft(".lance")
+                    lance_table.write_rows(drafts[fold], videos, schema)
+                else:
+                    deque(videos, maxlen=0)
 
         trained = self.splits.get(TRAINING_FOLD, {}).get("segments")
         description = msgspec.structs.replace(
             self._description, statistics=self._tally.result() if trained else None
         )
-        for table, files in fragments.items():
-            if files:
-                lance_table.commit(table, files, description.schema())
+        for fold, draft in drafts.items():
+            if count := self.splits[fold]["segments"]:
+                name = lance_table.commit(
+                    table := folder / f"{fold}.lance", draft, count, description.schema()
+                )
+                self._build.linked_sha256[str(table / "data" / name)] = blob_sha256(name)
         (folder / DESCRIPTION).write_bytes(msgspec.json.encode(description))
         rows = [dict(zip(_SEGMENTS.names, row, strict=True)) for row in self._listed]
         pq.write_table(pa.Table.from_pylist(rows, _SEGMENTS), folder / SEGMENTS)

@@ -43,7 +43,8 @@ def time_order(intervals: np.ndarray) -> np.ndarray:
 
 def has_length(intervals: np.ndarray, tolerance_seconds: float | None) -> np.ndarray:
     shortest = SDK_TOLERANCE_SECONDS if tolerance_seconds is None else tolerance_seconds
-    return intervals[:, 1] - intervals[:, 0] >= shortest
+    lengths = intervals[:, 1] - intervals[:, 0]
+    return (lengths >= shortest) & (lengths > 0)
 
 
 def overlaps(windows: np.ndarray, intervals: np.ndarray, tolerance_seconds: float | None = None) -> Overlaps:
@@ -53,7 +54,8 @@ def overlaps(windows: np.ndarray, intervals: np.ndarray, tolerance_seconds: floa
     larger, which is past 256 s. Time and memory follow the number of pairs, however the rows are arranged.
     """
     dtype = np.result_type(windows, intervals)
-    opens, closes = np.ascontiguousarray(windows.T, dtype)
+    opens: np.ndarray = windows[:, 0].astype(dtype)
+    closes: np.ndarray = windows[:, 1].astype(dtype)
     starts, ends = np.ascontiguousarray(intervals.T, dtype)
     order = None
     if not _ascending(starts):

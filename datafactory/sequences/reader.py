@@ -58,7 +58,7 @@ class Fold:
         }
         self.mean, self.std = (
             {
-                name: np.reshape(np.float32(row), self.layouts[name].shape)
+                name: np.array(row, np.float32).reshape(self.layouts[name].shape)
                 for name, row in by.items()
                 if name in names
             }
@@ -119,7 +119,7 @@ class Fold:
         layout = self.layouts[name]
         if layout.text:
             ids = self.vocabularies[name]
-            values = np.array([ids.get(word, 1) or 1 for word in _cells(column)], np.int64)
+            values: np.ndarray = np.array([ids.get(word, 1) or 1 for word in _cells(column)], np.int64)
             values = values.reshape(-1, *_text_shape(layout))
         else:
             values = _cells(column).astype(np.float32).reshape(-1, *layout.shape)

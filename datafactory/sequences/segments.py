@@ -172,7 +172,7 @@ class Video:
         spans = np.zeros((len(covered), 2), np.int32)
         for column, positions, side in ((0, under.offsets[:-1], "left"), (1, under.offsets[1:] - 1, "right")):
             wanted = segment * count + rank[under.rows[positions[covered]]]
-            spans[covered, column] = stored.searchsorted(wanted, side) - own.offsets[segment]  # type: ignore[call-overload]
+            spans[covered, column] = stored.searchsorted(wanted, side) - own.offsets[segment]
         return Rows(own.offsets, own.intervals, track.features[own.rows], track.mask[own.rows], spans)
 
 

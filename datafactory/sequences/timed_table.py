@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ _TIMES = {
     "start": ("start_time", "begin", "begin_time", "onset", "interval_start", "from"),
     "end": ("end_time", "stop", "stop_time", "offset", "interval_end", "to"),
 }
+_REMARKS = ("remark", "comment", "note")
 _NUMBER_LIKE = r"(?i)^[^\pL\d]*(\d|inf(inity)?$)"
 _NO_VALUE = r"(?i)^(|nan|na|#?n/a|<na>|null|none|-)$"
 
@@ -26,11 +28,11 @@ def read_timed_table(path: str | Path, columns: Collection[str] = (), text: bool
     """Read a table as a sequence, for `align`. A video's rows keep the file's order.
 
     Args:
-        columns: Those that hold the values; by default all the others. A Parquet column may hold vectors.
+        columns: Those that hold the values; by default all but remarks. A Parquet column may hold vectors.
         text: Whether the values are text; by default the cells decide.
     """
     table = read_table(Path(path), VIDEO_ID | _TIMES)
-    names = [_named(table, column) for column in columns] or table.others
+    names = [_named(table, column) for column in columns] or _value_columns(table)
     if not names:
         raise BadInput(f"{path} has no values. Add a column after video_id, start and end.")
     ids = video_ids(table)
@@ -45,7 +47,9 @@ def read_timed_table(path: str | Path, columns: Collection[str] = (), text: bool
 
     mask = None
     if _holds_text(table, names) if text is None else text:
-        cells = np.array([table.text(name) for name in names], dtype=object).T
+        cells = np.array(
+            [[normalize("NFC", cell) for cell in table.text(name)] for name in names], dtype=object
+        ).T
         features, mask = (
             as_entry({"intervals": intervals, "features": cells}).features,
             (cells != "").any(axis=1),
@@ -71,9 +75,24 @@ def read_timed_table(path: str | Path, columns: Collection[str] = (), text: bool
 
 def video_ids(table: Table) -> pa.ChunkedArray:
     ids = table.strings("video_id", required=True)
-    if (row := pc.index(pc.match_substring_regex(ids, r"[/\[\x00]|^\.$"), True).as_py()) >= 0:
-        raise table.error(row, "video_id", "cannot be a video's id. Write it without `/` and `[`")
+    if (row := pc.index(pc.match_substring_regex(ids, r"[/\[\x00-\x1f]|^\.$"), True).as_py()) >= 0:
+        raise table.error(
+            row, "video_id", "cannot be a video's id. Write it without `/`, `[` and control characters"
+        )
+    spellings: dict[str, str] = {}
+    for video in pc.unique(ids).to_pylist():
+        first = spellings.setdefault(normalize("NFKC", video).casefold().rstrip(". "), video)
+        if first != video:
+            problem = f"is nearly {first!r}. Spell them alike if they are one video, and further apart if not"
+            raise table.error(pc.index(ids, video).as_py(), "video_id", problem)
     return ids
+
+
+def _value_columns(table: Table) -> list[str]:
+    """All but a column of remarks. One named so that holds numbers, as a musical `note` may, is kept."""
+    remarks = [name for name in table.others if plain(name).removesuffix("s") in _REMARKS]
+    remarks = [name for name in remarks if _holds_text(table, [name]) or not any(table.text(name))]
+    return [name for name in table.others if name not in remarks] or table.others
 
 
 def _named(table: Table, column: str) -> str:

@@ -19,6 +19,7 @@ def saved(tmp_path, text, name="table.csv"):
     [
         HEADER + "007,2,3.5,0.25\nb,0,1,7\n007,0,1,\n",
         "\ufeffScores\n\nVideo ID;Start (ms);End (ms);score\r\n007;2000;3500;0,25\r\nb;0;1000;7\r\n007;0;1000;n/a\r\n",
+        "video_id,start,end,score,Remarks\n007,2,3.5,0.25,check\nb,0,1,7,\n007,0,1,,\n",
         ",score,end,start,video\n0,0.25,0:03.5,0:02,007\n1,7,0:01,0:00,b\n2,NaN,0:01,0:00,007\n",
     ],
 )
@@ -37,8 +38,8 @@ def test_words_that_look_like_numbers_or_gaps_stay_words(tmp_path):
 
 
 def test_columns_and_text_settle_what_the_cells_cannot(tmp_path):
-    path = saved(tmp_path, "video_id,start,end,Stars,note\nv,0,1,5,good\n")
-    with pytest.raises(BadInput, match=r"'note' holds text.*columns: \[Stars\]"):
+    path = saved(tmp_path, "video_id,start,end,Stars,mood\nv,0,1,5,good\n")
+    with pytest.raises(BadInput, match=r"'mood' holds text.*columns: \[Stars\]"):
         read_timed_table(path)
     assert read_timed_table(path, ["stars"])["v"].features.tolist() == [[5]]
     assert read_timed_table(path, ["stars"], text=True)["v"].features.tolist() == [[b"5"]]
@@ -72,6 +73,7 @@ def test_a_parquet_column_may_hold_vectors(tmp_path):
         ("v,2,1,0", r"end '1' is not a time after 2.0, its start in video v"),
         ("v,,1,0", "start has no number"),
         ("v,0,1,oops", "score 'oops' is not a number"),
+        ("V,0,1,0", "video_id 'V' is nearly 'v'"),
         ("a/b,0,1,0", "video_id 'a/b' cannot be"),
     ],
 )
