@@ -1,6 +1,7 @@
 """Interrupts, workers that crash or hang, and builds that meet each other."""
 
 import json
+import os
 import signal
 import time
 
@@ -40,7 +41,7 @@ if sys.argv[0] == "-c":
 @pytest.fixture
 def faulty(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(FAULTY_DECODER)
-    return {"PYTHONPATH": str(tmp_path)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))}
 
 
 def stuck_build(lab, faulty):
