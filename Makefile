@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test lint bench
+.PHONY: demo ui test test-browser test-kills lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/datafactory demo
@@ -12,6 +12,12 @@ ui: demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-browser: $(VENV)/.installed-dev
+	$(BIN)/pytest -m browser tests/browser
+
+test-kills: $(VENV)/.installed-dev
+	DATAFACTORY_KILLS=50 $(BIN)/pytest tests/faults/test_kills.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
