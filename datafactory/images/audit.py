@@ -1,6 +1,7 @@
 """The audits of a staged or published image dataset."""
 
 import hashlib
+from collections import defaultdict
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -18,9 +19,12 @@ from datafactory.images.samples import SAMPLES, Store, published_stores
 from datafactory.images.stored import StoredSplit, spread
 from datafactory.images.voc import parse
 from datafactory.pipeline.checks import AuditFailed, audit_disjoint, run_check
-from datafactory.store.layout import SOURCES, Layout
-from datafactory.store.parquet import parquet_rows
+from datafactory.pipeline.integrity import SourceFiles
+from datafactory.store.layout import SOURCES
+from datafactory.store.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.store.receipt import Check, Receipt
+
+Row = dict[str, Any]
 
 _SAMPLED_PER_SPLIT = 16
 _SOURCE_BYTES_PER_SPLIT = 12e6  # Large photos are slow to decode, so fewer of them are sampled.
@@ -40,6 +44,7 @@ class _Audit:
     def __init__(self, folder: Path, receipt: Receipt) -> None:
         self.folder, self.receipt = folder, receipt
         self.config = ImagesConfig.model_validate(receipt.settings)
+        self.files = SourceFiles(folder, receipt.base_folder(folder))
 
     @cached_property
     def samples(self) -> pa.Table:
@@ -72,28 +77,24 @@ class _Audit:
         return f"{', '.join(counts)}, at every size and in every format"
 
     def round_trip(self) -> str:
-        sources = pq.ParquetFile(self.folder / SOURCES).read(["source", "bytes", "label"], use_threads=False)
-        affordable = int(_SOURCE_BYTES_PER_SPLIT / (pc.mean(sources["bytes"]).as_py() or 1))
-        sampled = compared = local = 0
-        for split in self.stored:
-            rows = self._rows(split)
-            for position in spread(len(rows), min(max(affordable, 3), _SAMPLED_PER_SPLIT)):
-                sample = self._sample(rows[position])
-                labels = sources["label"].filter(pc.equal(sources["source"], sample["source"])).to_pylist()
-                sampled += 1
-                local += "://" not in sample["source"]
-                compared += self._compare(sample, labels)
-        if local and not compared and not self.receipt.outputs:  # Not yet published: they were just read.
+        mean_bytes = pc.mean(pq.ParquetFile(self.folder / SOURCES).read(["bytes"])["bytes"]).as_py() or 1
+        most = min(max(int(_SOURCE_BYTES_PER_SPLIT / mean_bytes), 3), _SAMPLED_PER_SPLIT)
+        chosen = [
+            self._sample(rows[at]) for rows in map(self._rows, self.stored) for at in spread(len(rows), most)
+        ]
+        sources = self._sources({sample[column] for sample in chosen for column in ("source", "annotation")})
+        compared = sum(self._compare(sample, sources) for sample in chosen)
+        if chosen and not compared and not self.receipt.outputs:  # Not yet published: they were just read.
             raise AuditFailed("none of the sampled sources is still there to compare with; build again")
-        absent = (
-            f"; the sources of {sampled - compared} more are gone or changed" if compared < sampled else ""
+        absent = len(chosen) - compared
+        return f"{compared} samples match their sources in pixels and label at every size" + (
+            f"; the sources of {absent} more are gone or changed" if absent else ""
         )
-        return f"{compared} samples match their sources in pixels and label at every size{absent}"
 
     def splits_disjoint(self) -> str:
         return audit_disjoint(self.folder, parquet_rows(self.folder / SAMPLES, ["source", "split"]))
 
-    def _sample(self, row: int) -> dict[str, Any]:
+    def _sample(self, row: int) -> Row:
         with pq.ParquetFile(self.folder / SAMPLES) as file:
             group = 0
             while row >= (count := file.metadata.row_group(group).num_rows):
@@ -103,9 +104,9 @@ class _Audit:
     def _rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(pc.equal(self.samples["split"], split))
 
-    def _compare(self, sample: dict[str, Any], source_labels: list[str | None]) -> bool:
+    def _compare(self, sample: Row, sources: dict[str, list[Row]]) -> bool:
         """Check one sample in every store. False when its source is no longer there to compare with."""
-        expected, class_names = self._from_source(sample, source_labels)
+        expected, class_names = self._from_source(sample, sources)
         for store, data in self.stored[sample["split"]].items():
             ((pixels, label),) = data.read([sample["index"]])
             place = f"{store.name(sample['split'])}, sample {sample['index']}"
@@ -117,13 +118,16 @@ class _Audit:
         return bool(expected)
 
     def _from_source(
-        self, sample: dict[str, Any], source_labels: list[str | None]
+        self, sample: Row, sources: dict[str, list[Row]]
     ) -> tuple[list[np.ndarray], list[str | None]]:
         """The sample at each size, decoded afresh, and the class names that its source allows."""
-        data = self._content(sample["source"], sample["sha256"])
-        annotation, class_names, number = None, source_labels, 0
+        rows = [row for row in sources[sample["source"]] if row["sha256"] == sample["sha256"]]
+        if not rows:
+            raise AuditFailed(f"{SOURCES} does not list {sample['source']} with the hash in {SAMPLES}")
+        data = self._content(rows[0])
+        annotation, class_names, number = None, [row["label"] for row in rows], 0
         if sample["annotation"]:
-            xml = self._content(sample["annotation"], self._sha256(sample["annotation"]))
+            xml = self._content(sources[sample["annotation"]][0])
             if xml is None:
                 return [], [sample["class_name"]]
             annotation, number = parse(xml), sample["object"] - 1
@@ -135,27 +139,24 @@ class _Audit:
         first = sum(map(bool, regions[:number])) * len(recipe.sizes)
         return [np.asarray(image) for image in islice(images, first, first + len(recipe.sizes))], class_names
 
-    def _sha256(self, name: str) -> str:
-        return pq.read_table(self.folder / SOURCES, filters=[("source", "=", name)])["sha256"][0].as_py()
+    def _sources(self, names: set[str | None]) -> dict[str, list[Row]]:
+        """The rows of `sources.parquet` with these names. A manifest may list one file under two labels."""
+        found, wanted = defaultdict(list), pa.array(names, pa.string())
+        with pq.ParquetFile(self.folder / SOURCES) as file:
+            for batch in file.iter_batches(ROWS_AT_ONCE, use_threads=False):
+                for row in batch.filter(pc.is_in(batch["source"], wanted)).to_pylist():
+                    found[row["source"]].append(row)
+        return found
 
-    def _content(self, name: str, sha256: str) -> bytes | None:
+    def _content(self, source: Row) -> bytes | None:
         """A source's bytes, if it is still what was built from."""
-        paths: list[str | Path | None] = [self.receipt.base_folder(self.folder) / name]
-        if "://" in name:
-            from datafactory.sources.downloads import already_downloaded  # Slow to import.
-
-            folders = (Layout(root).downloads for root in self.folder.absolute().parents)
-            downloads = next(filter(Path.is_dir, folders), None)
-            found = already_downloaded(name, downloads, short_edge=None) if downloads else None
-            paths = [each.path for each in found or ()]
-        for path in paths:
-            if (
-                path
-                and Path(path).is_file()
-                and hashlib.sha256(data := read_file(path)).hexdigest() == sha256
-            ):
-                return data
-        return None
+        candidates = self.files.candidates(source["source"], source["url"], source["bytes"])
+        same = (
+            data
+            for data in map(read_file, candidates)
+            if hashlib.sha256(data).hexdigest() == source["sha256"]
+        )
+        return next(same, None)
 
 
 def _alike(one: np.ndarray, other: np.ndarray) -> bool:

@@ -1,17 +1,27 @@
 """Whether published files, and the sources they came from, still hold the same bytes."""
 
 import os
+import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
+from datafactory.bucket import objects
+from datafactory.bucket.address import is_s3
+from datafactory.bucket.client import BucketError
+from datafactory.bucket.path import BucketPath
+from datafactory.bucket.transfers import Copies
+from datafactory.errors import ConfigError
 from datafactory.pipeline.checks import AuditFailed, run_check, some
 from datafactory.store.files import sha256_of, walk_files
 from datafactory.store.inventory import damaged_files
-from datafactory.store.layout import SOURCES, Layout
+from datafactory.store.layout import SOURCES, downloads_of
 from datafactory.store.receipt import Check
+from datafactory.store.remote.inventory import suspicion
 
 
 def files_intact(folder: Path, deep: bool) -> Check:
@@ -20,25 +30,71 @@ def files_intact(folder: Path, deep: bool) -> Check:
         return Check("files_intact", True, f"every file has its recorded {'hash' if deep else 'size'}")
     for name, _ in damaged:
         with suppress(OSError):
-            os.utime(folder / name)  # A new time makes the next build hash it too, and so replace it.
+            _have_next_build_hash(folder, name)
     problems = some([f"{name} {problem}" for name, problem in damaged])
     return Check("files_intact", False, f"{problems}. `datafactory build` repairs this from the sources.")
+
+
+def _have_next_build_hash(folder: Path, name: str) -> None:
+    if not isinstance(folder, BucketPath):
+        os.utime(folder / name)
+    elif mark := suspicion(folder):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
 
 
 def sources_intact(folder: Path, base: Path) -> Check:
     return run_check("sources_intact", lambda: _hash_sources(folder, base))
 
 
+class SourceFiles:
+    """Where the sources of a staged or published folder may be now. Their stored names are not quite paths."""
+
+    def __init__(self, folder: Path, base: Path) -> None:
+        self._downloads, self._base = downloads_of(folder), base
+
+    def candidates(self, name: str, url: str | None, size_bytes: int) -> list[Path]:
+        """A download goes by its size, since the stored URL lacks its secrets."""
+        if url and is_s3(url):
+            return self._copy_of(url)
+        if url:
+            return self._downloads_by_size[size_bytes]
+        unescaped = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: os.fsdecode(bytes.fromhex(byte[1])), name)
+        return [self._base / each for each in {name, unescaped} if (self._base / each).is_file()]
+
+    def _copy_of(self, url: str) -> list[Path]:
+        """Whoever may read a dataset need not be allowed to read its sources."""
+        copies = Copies(self._downloads)
+        with suppress(BucketError, ConfigError):
+            if not copies.last(url) and (stat := objects.head(url)):
+                copies.fetch(url, stat.etag, stat.st_size)
+        return list(filter(None, [copies.last(url)]))
+
+    @cached_property
+    def _downloads_by_size(self) -> dict[int, list[Path]]:
+        by_size = defaultdict(list)
+        for name, stat in walk_files(self._downloads) if self._downloads.exists() else ():
+            by_size[stat.st_size].append(self._downloads / name)
+        return by_size
+
+
+def _hash_object(url: str) -> list[Any]:
+    try:
+        return [objects.sha256(url)]
+    except FileNotFoundError:
+        return []
+
+
 def _hash_sources(folder: Path, base: Path) -> str:
-    downloads, by_size = Layout(folder.parent).downloads, defaultdict(list)
-    for name, stat in walk_files(downloads) if downloads.exists() else ():
-        by_size[stat.st_size].append(downloads / name)
+    files = SourceFiles(folder, base)
     columns = pq.ParquetFile(folder / SOURCES).read(["source", "url", "bytes", "sha256"]).to_pydict()
     hashed = [row for row in dict.fromkeys(zip(*columns.values(), strict=True)) if row[3]]
+    urls = list({url for _, url, _, _ in hashed if is_s3(url)})
+    in_buckets = dict(zip(urls, objects.concurrently(_hash_object, urls), strict=True))
     problems = []
     for name, url, size, sha256 in hashed:
-        copies = by_size[size] if url else [path for path in [base / name] if path.exists()]
-        if not any(sha256_of(path) == sha256 for path in copies):
+        copies = in_buckets[url] if url in in_buckets else files.candidates(name, url, size)
+        if sha256 not in (copies if url in in_buckets else map(sha256_of, copies)):
             problems.append(f"{name} has {'changed' if copies else 'vanished'}")
     if problems:
         raise AuditFailed(some(problems, 20))

@@ -11,6 +11,8 @@ from datafactory.images.builder import ImagesBuilder
 from datafactory.images.samples import class_balance
 from datafactory.images.tfrecord import example_pixels, image_example, write_examples
 from tests.images.datasets import build, fill
+from tests.images.pictures import encode, noise
+from tests.sources.server import Server
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,7 @@ def rewrite_sources(column, value):
         ),
         (lambda folder: os.truncate(folder / "4x4/val.tfrecords", 100), ["counts_match", "round_trip"]),
         (rewrite_sources("label", "a"), ["round_trip"]),
-        (rewrite_sources("sha256", "same"), ["splits_disjoint"]),
+        (rewrite_sources("sha256", "same"), ["round_trip", "splits_disjoint"]),
     ],
 )
 def test_each_kind_of_damage_fails_its_check(built, tmp_path, damage, failing):
@@ -80,6 +82,17 @@ def test_round_trip_says_when_the_sources_are_not_there_to_compare_with(built, t
     assert "10 more are gone or changed" in ImagesBuilder.audit(built.folder, built.receipt)[1].detail
     monkeypatch.setattr(built.receipt, "outputs", [])  # As it is before publishing.
     assert not ImagesBuilder.audit(built.folder, built.receipt)[1].passed
+
+
+def test_round_trip_finds_downloads_with_secrets_and_names_that_are_not_utf8(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    fill(tmp_path / "in" / os.fsdecode(b"caf\xe9"), [1])
+    with Server() as server:
+        server.require_login("me", "secret")
+        url = server.add("/2.png", encode(noise(8, 8, 2))).replace("//", "//me:secret@")
+        built = build(tmp_path, sources=["in", url])
+    assert built.receipt.checks[2].detail == "2 samples match their sources in pixels and label at every size"
+    assert not any(b"secret" in content for content in built.content().values())
 
 
 def test_the_balance_and_the_grid_show_each_class(built):
