@@ -11,17 +11,21 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LANCE_CPU_THREADS")
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from datafactory.workers.child import main; main(sys.argv[1])"
 )
 _MOST_WARMED = 8
+WAIT_SECONDS = 0.2
+
+File = tuple[str, int, int]
+"""A path, with the size in bytes and the modification time in nanoseconds that it had when it was listed."""
 
 
 @dataclass(eq=False)
@@ -31,6 +35,8 @@ class Task:
     function: Callable[..., Iterator[Any]]
     arguments: tuple[Any, ...]
     stall_seconds: float = 60
+    reads: Callable[[], Sequence[File]] = tuple
+    """Gives the sources that it reads, which another machine must see as this one does."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,20 @@ class Report:
     values: list[Any]
     finished: bool
     error: str | None = None
+    lost: bool = False
+    """Its machine went away, so the error says nothing about the task."""
+
+
+class Workers(Protocol):
+    """The one task interface, for processes here and for a cluster. `Pool` describes the methods."""
+
+    @property
+    def size(self) -> int: ...
+    def warm_up(self, module: str) -> None: ...
+    def submit(self, task: Task) -> None: ...
+    def wait(self) -> Report | None: ...
+    def close(self) -> None: ...
+    def beside(self) -> "Workers | None": ...
 
 
 def usable_cores() -> int:
@@ -57,53 +77,62 @@ class Pool:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._workers: list[_Worker] = []
+        self._workers: set[_Worker] = set()
+        self._idle: list[_Worker] = []
+        self._watched_at = 0.0
         self._reports: SimpleQueue[tuple[_Worker, Report]] = SimpleQueue()
 
     def warm_up(self, module: str) -> None:
         """Start some workers now, so that they import `module` while the caller does something else."""
         while len(self._workers) < min(self.size, _MOST_WARMED):
-            self._workers.append(_Worker(self._reports, module))
+            self._idle.append(self._start(module))
 
     def submit(self, task: Task) -> None:
         """Start a task at once. The caller keeps at most `size` unfinished."""
-        worker = next((worker for worker in self._workers if worker.task is None), None)
+        worker = self._idle.pop() if self._idle else None
         if worker and not worker.is_alive():  # Its death while idle is no fault of the task.
             self._workers.remove(worker)
             worker.stop()
             worker = None
-        if worker is None:
-            worker = _Worker(self._reports)
-            self._workers.append(worker)
-        worker.give(task)
+        (worker or self._start()).give(task)
 
-    def wait(self) -> Report | None:
+    def wait(self, seconds: float = WAIT_SECONDS) -> Report | None:
         """The next report of any task, or None after a moment without one."""
-        for worker in self._workers:
-            worker.kill_if_stalled()
+        if time.monotonic() - self._watched_at > WAIT_SECONDS:
+            self._watched_at = time.monotonic()
+            for worker in list(self._workers):  # A copy, since another thread may be submitting.
+                worker.kill_if_stalled()
         try:
-            worker, report = self._reports.get(timeout=0.2)
+            worker, report = self._reports.get(timeout=seconds)
         except Empty:
             return None
-        if report.finished:
-            worker.task = None
-            if report.error:
-                self._workers.remove(worker)
-                worker.stop()
+        if report.error:
+            self._workers.remove(worker)
+            worker.stop()
+        elif report.finished:
+            self._idle.append(worker)
         return report
 
     def close(self) -> None:
         """Kill the workers, whatever they are doing. The pool can be used again."""
-        workers, self._workers, self._reports = self._workers, [], SimpleQueue()
+        workers, self._workers, self._idle, self._reports = self._workers, set(), [], SimpleQueue()
         for worker in workers:
             worker.stop()
+
+    def beside(self) -> Workers | None:
+        """A way for another thread to do I/O on the workers' machines. None means that it is already there."""
+        return None
+
+    def _start(self, module: str = "datafactory") -> "_Worker":
+        worker = _Worker(self._reports, module)
+        self._workers.add(worker)
+        return worker
 
 
 class _Worker:
     """A process, and the thread that talks to it so that the pool never blocks on a pipe."""
 
-    def __init__(self, reports: "SimpleQueue[tuple[_Worker, Report]]", module: str = "datafactory") -> None:
-        self.task: Task | None = None
+    def __init__(self, reports: "SimpleQueue[tuple[_Worker, Report]]", module: str) -> None:
         self._reports = reports
         self._inbox: SimpleQueue[tuple[Task, bytes] | None] = SimpleQueue()
         self._deadline = float("inf")
@@ -119,7 +148,6 @@ class _Worker:
         threading.Thread(target=self._talk, daemon=True).start()
 
     def give(self, task: Task) -> None:
-        self.task = task
         self._inbox.put((task, pickle.dumps((task.function, task.arguments), pickle.HIGHEST_PROTOCOL)))
 
     def is_alive(self) -> bool:

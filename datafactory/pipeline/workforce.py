@@ -1,0 +1,35 @@
+"""Choosing where a run's tasks go: to processes here, or to a cluster."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from datafactory.config import Project
+from datafactory.config.cluster import LOCAL, checked_address
+from datafactory.errors import ConfigError
+from datafactory.pipeline.builder import builder_class
+from datafactory.store.layout import Layout
+from datafactory.workers.pool import Workers
+
+_SHARED_LIBRARIES = ("msgspec", "numpy", "pyarrow")
+
+
+def cluster_pool(
+    project: Project, address: str | None, most_cores: int | None, tell: Callable[[str], object]
+) -> Workers | None:
+    """The pool of the cluster at `address`, or else of the config's. None if that is this machine."""
+    try:
+        address = checked_address(address or project.cluster)
+    except ValueError as error:
+        raise ConfigError(f"cluster: {error}") from None
+    if address == LOCAL:
+        return None
+    if not find_spec("ray"):
+        raise ConfigError(
+            'A cluster needs Ray. Install it with `pip install ".[ray]"` in a clone of datafactory, '
+            "or build on this machine with `--cluster local`."
+        )
+    from datafactory.workers.cluster.pool import ClusterPool
+
+    own = {name for dataset in project.datasets.values() for name in builder_class(dataset.kind).LIBRARIES}
+    libraries = sorted(own.union(_SHARED_LIBRARIES))
+    return ClusterPool(address, Layout(project.root).state, libraries, most_cores, tell)
