@@ -105,7 +105,7 @@ def changed_labels() -> None:
 
 
 def align_seconds(videos: int, seconds: float) -> tuple[float, float | None]:
-    """Our time and the SDK's to put arrays that are in memory on the words, by their mean."""
+    """Our CPU time and the SDK's to put arrays that are in memory on the words, by their mean."""
     rng = np.random.default_rng(0)
     made = {f"video{number}": video(rng, seconds) for number in range(videos)}
     modalities = {
@@ -114,24 +114,24 @@ def align_seconds(videos: int, seconds: float) -> tuple[float, float | None]:
     }
 
     def ours() -> float:
-        started = time.perf_counter()
+        started = time.process_time()
         align(modalities, "words", non_finite="propagate")
-        return time.perf_counter() - started
+        return time.process_time() - started
 
     median = float(np.median([ours() for _ in range(5)]))
     if not HAS_SDK:
         return median, None
-    from benchmarks.sequences_sdk import in_memory, mean
-
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        from benchmarks.sequences_sdk import in_memory, mean  # It logs to the stdout of this moment.
+
         dataset = in_memory(modalities)
-        started = time.perf_counter()
+        started = time.process_time()
         dataset.align("words", collapse_functions=[mean])
-        return median, time.perf_counter() - started
+        return median, time.process_time() - started
 
 
 def in_memory() -> None:
-    (ours, theirs), short, long = align_seconds(93, 170), align_seconds(3, 170), align_seconds(3, 680)
+    (ours, theirs), short, long = align_seconds(93, 170), align_seconds(5, 170), align_seconds(5, 680)
     report("align in memory, one core", ours, "s")
     report("  its growth for videos 4 times as long", long[0] / short[0], "x", at_most=4.4)
     if HAS_SDK:

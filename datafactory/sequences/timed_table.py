@@ -82,7 +82,9 @@ def video_ids(table: Table) -> pa.ChunkedArray:
     spellings: dict[str, str] = {}
     for video in pc.unique(ids).to_pylist():
         first = spellings.setdefault(normalize("NFKC", video).casefold().rstrip(". "), video)
-        if first != video:
+        if first != video and normalize("NFC", first) == normalize("NFC", video):
+            ids = pc.if_else(pc.equal(ids, video), first, ids)
+        elif first != video:
             problem = f"is nearly {first!r}. Spell them alike if they are one video, and further apart if not"
             raise table.error(pc.index(ids, video).as_py(), "video_id", problem)
     return ids

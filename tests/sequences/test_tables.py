@@ -37,6 +37,12 @@ def test_words_that_look_like_numbers_or_gaps_stay_words(tmp_path):
     assert entry.mask.tolist() == [bool(word) for word in tokens]
 
 
+def test_accents_are_the_same_whether_composed_or_not(tmp_path):
+    table = read_timed_table(saved(tmp_path, HEADER + "\u00e9,0,1,\u00e9\ne\u0301,1,2,e\u0301\n"))
+    assert list(table) == ["\u00e9"]
+    assert table["\u00e9"].features.tolist() == [["\u00e9".encode()]] * 2
+
+
 def test_columns_and_text_settle_what_the_cells_cannot(tmp_path):
     path = saved(tmp_path, "video_id,start,end,Stars,mood\nv,0,1,5,good\n")
     with pytest.raises(BadInput, match=r"'mood' holds text.*columns: \[Stars\]"):
