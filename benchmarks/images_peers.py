@@ -21,7 +21,9 @@ def images_a_second(dataset, seconds: float = 6) -> float:
         assert images.dtype == torch.uint8 and images.shape[1:] == (3, SIDE, SIDE)
     count, start = 0, time.perf_counter()
     while time.perf_counter() - start < seconds:
-        count += sum(len(labels) for _, labels in loader)
+        for images, labels in loader:
+            images.numpy().reshape(-1)[::4096].max()  # A training loop touches every page.
+            count += len(labels)
     return count / (time.perf_counter() - start)
 
 

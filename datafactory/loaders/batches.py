@@ -5,7 +5,6 @@ torch's default collate function meets exactly those rows in order, it returns t
 list of tensors is stacked as usual.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,16 +15,13 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 from datafactory.loaders.shared_memory import Memory, shared_memory
 
 _MARK = "_is_datafactory_batch"
-FAULT_AROUND_BYTES = 1 << 16
 
 
-def new_batch(shape: Sequence[int], dtype: torch.dtype = torch.uint8) -> torch.Tensor:
-    """An unfilled contiguous tensor, in shared memory when this is a DataLoader worker."""
-    storage = _memory(math.prod(shape) * dtype.itemsize).storage
-    if storage.is_shared():
-        # A read maps the pages around it too, where each write would fault for its own page.
-        torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()[::FAULT_AROUND_BYTES].max()
-    return _batch_over(storage, torch.empty(tuple(shape), dtype=dtype, device="meta"))
+def new_batch(shape: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
+    """An unfilled uint8 batch, shared in a DataLoader worker, and a view through which it fills sooner."""
+    layout = torch.empty(tuple(shape), dtype=torch.uint8, device="meta")
+    batch, target = (_batch_over(storage, layout) for storage in _memory(layout.numel()))
+    return batch, target
 
 
 class ClipMemory(NamedTuple):

@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 from datafactory.images.zarr_store import ZarrSplit
 from datafactory.loaders.batches import new_batch
 from datafactory.loaders.draws import Seeds, call_seeded
+from datafactory.loaders.labels import batch_labels
 from datafactory.store.versions import pin
 
 
@@ -30,7 +31,7 @@ class ImageDataset(Dataset[tuple[Any, int]]):
         transform: Callable[[torch.Tensor], Any] | None = None,
         version: int | None = None,
     ) -> None:
-        self._split = ZarrSplit(Path(pin(path, version)[0]).absolute())
+        self._split = ZarrSplit(pin(path, version)[0])
         self._seeds = Seeds()
         self.transform = transform
         self.classes = self._split.classes
@@ -49,12 +50,12 @@ class ImageDataset(Dataset[tuple[Any, int]]):
         if type(self).__getitem__ is not ImageDataset.__getitem__:  # A subclass's samples are its own.
             return [self[index] for index in indices]
         if self.transform is None:
-            batch = new_batch((len(indices), *self._split.image_shape))
-            self._split.read(indices, out=batch.numpy())
+            batch, target = new_batch((len(indices), *self._split.image_shape))
+            self._split.read(indices, out=target.numpy())
             images: Sequence[Any] = batch.unbind()
         else:
             images = [
                 call_seeded(self.transform, torch.from_numpy(image), self._seeds.of(index))
                 for image, index in zip(self._split.read(indices), indices, strict=True)
             ]
-        return list(zip(images, self.labels[list(indices)].tolist(), strict=True))
+        return list(zip(images, batch_labels(self.labels[list(indices)].tolist()), strict=True))

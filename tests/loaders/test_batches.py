@@ -18,7 +18,8 @@ def dataset(tmp_path_factory):
 
 
 def test_the_default_collate_returns_a_filled_batch_itself_and_stacks_anything_else():
-    batch = new_batch((3, 2, 2), torch.float32).copy_(torch.arange(12).view(3, 2, 2))
+    batch, target = new_batch((3, 2, 2))
+    target.copy_(torch.arange(12).view(3, 2, 2))
     rows = list(batch.unbind())
     assert default_collate(rows) is batch
     others = [rows[::-1], rows[:2], [rows[0]] * 3, [r.T for r in rows], [r[:1] for r in rows]]

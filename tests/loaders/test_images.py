@@ -42,8 +42,22 @@ def test_batches_follow_the_sampler(path, workers):
     order = list(map(int, ResumableSampler(dataset)))
     batches = list(DataLoader(dataset, 3, sampler=ResumableSampler(dataset), num_workers=workers))
     assert order != sorted(order)
+    assert {(type(labels), labels.dtype) for _, labels in batches} == {(torch.Tensor, torch.int64)}
     assert torch.equal(torch.cat([images for images, _ in batches]), EXPECTED[order])
     assert torch.cat([labels for _, labels in batches]).tolist() == [LABELS[index] for index in order]
+
+
+def test_large_batches_that_are_kept_are_not_overwritten_by_later_ones(path):
+    orders = np.random.default_rng(0).integers(0, 20, (8, 6000)).tolist()  # Over 1 MiB, so memory is reused.
+    batches = list(DataLoader(ImageDataset(path), batch_sampler=orders, num_workers=1))
+    assert all(
+        torch.equal(images, EXPECTED[order]) for (images, _), order in zip(batches, orders, strict=True)
+    )
+
+
+def test_your_own_collate_function_gets_labels_that_arrive_as_ints(path):
+    (_, label), *_ = next(iter(DataLoader(ImageDataset(path), 2, num_workers=1, collate_fn=list)))
+    assert (type(label), label) == (int, 0)
 
 
 def test_a_random_transform_repeats_under_the_sampler_whatever_the_batching(path):
