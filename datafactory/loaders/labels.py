@@ -21,7 +21,8 @@ class _Label(int):
 
 
 class _SentByValue(torch.Tensor):
-    __torch_function__ = torch._C._disabled_torch_function_impl  # What is computed from it is a plain tensor.
+    # What is computed from it is a plain tensor.
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return torch.from_numpy, (self.numpy(),)
