@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test test-browser test-kills lint bench
+.PHONY: demo ui test test-browser test-kills test-models test-ray test-s3 lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/datafactory demo
@@ -18,6 +18,18 @@ test-browser: $(VENV)/.installed-dev
 
 test-kills: $(VENV)/.installed-dev
 	DATAFACTORY_KILLS=50 $(BIN)/pytest tests/faults/test_kills.py
+
+# Downloads openai/whisper-tiny and facebook/dinov2-small, and needs espeak-ng.
+test-models: $(VENV)/.installed-dev $(VENV)/.installed-speech $(VENV)/.installed-visual
+	$(BIN)/pytest -m models tests/extraction
+
+# WRAP is a command that runs its arguments where loopback is the only network. See docs/scaling.md.
+test-ray: $(VENV)/.installed-dev $(VENV)/.installed-ray
+	$(WRAP) $(BIN)/pytest -m ray tests/cluster
+
+# The same, and SeaweedFS's `weed` must be on PATH. See docs/object-storage.md.
+test-s3: $(VENV)/.installed-dev
+	$(WRAP) $(BIN)/pytest -m s3 tests/s3
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ from datafactory.errors import DataFactoryError
 from datafactory.pipeline.checks import no_failures_advice
 from datafactory.pipeline.progress import clock
 from datafactory.pipeline.session import Result, Session
-from datafactory.store.layout import SOURCES, Layout
+from datafactory.store.layout import SOURCES, published_folder
 from datafactory.store.receipt import read_receipt
 
 _MOST_LISTED = 10
@@ -26,7 +26,7 @@ def run(names: Sequence[str], as_json: bool, **settings: Any) -> int:
     report: dict[str, Any] = {"datasets": {}}
     try:
         project = load_project()
-        report["datasets"] = {name: _json(Result()) for name in project.select(names)}
+        report["datasets"] = {name: _json(Result()) for name in project.with_upstream(names)}
         return build(project, report["datasets"], **settings)
     except (DataFactoryError, KeyboardInterrupt) as error:
         report["error"] = str(error) or "stopped"
@@ -73,7 +73,7 @@ def _json(result: Result) -> dict[str, Any]:
 
 def _summarise(project: Project, name: str, result: Result, seconds: float) -> None:
     if outcome := result.outcome:
-        receipt, folder = outcome.receipt, Layout(project.root).published(name)
+        receipt, folder = outcome.receipt, published_folder(project, name)
         work = f"{result.computed:,} computed, {result.reused:,} reused, {receipt.failed:,} failed, in {clock(seconds)}"
         if outcome.published:
             state = (

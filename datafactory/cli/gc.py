@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from datafactory.cli.terminal import counted, out, print_table, say, size
+from datafactory.cli import gc_bucket
+from datafactory.cli.terminal import counted, out, print_table, say, short_path, size
 from datafactory.config import Project, load_project
 from datafactory.pipeline.checks import some
 from datafactory.store import locks
@@ -15,6 +16,9 @@ from datafactory.store.layout import Layout
 def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:
     project = load_project()
     layout = Layout(project.root)
+    if project.bucket:
+        gc_bucket.run(project, keep, yes, dry_run)
+        say(f"\nIn the working folder, {short_path(project.root)}:", "bold", out)
     if not layout.state.exists():
         say("Nothing to free.")
         return
@@ -43,7 +47,7 @@ def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:
 def _find(project: Project, keep: int, downloads: bool) -> Garbage:
     layout = Layout(project.root)
     running = locks.running(layout)
-    garbage = find_garbage(layout, project.datasets, running, keep)
+    garbage = find_garbage(layout, project.datasets, running, keep, only_cache=bool(project.bucket))
     if downloads and not running and layout.downloads.exists():
         garbage.downloads.append(layout.downloads)
     return garbage

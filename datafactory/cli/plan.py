@@ -17,10 +17,11 @@ _RUN_SECONDS = 3
 """What a build takes besides its tasks: starting, auditing and publishing."""
 
 
-def run(names: Sequence[str], workers: int | None) -> None:
+def run(names: Sequence[str], workers: int | None, cluster: str | None) -> None:
     project = load_project()
-    with Session(project, workers) as session:
-        for name in project.select(names):
+    with Session(project, workers, cluster=cluster) as session:
+        session.publishes = False
+        for name in project.with_upstream(names):
             with progress_display() as display, session.open(name) as builder:
                 session.listeners[:] = [display]
                 builder.build.planned = needs = Estimate()

@@ -1,13 +1,13 @@
 """What `NAME or PATH` stands for."""
 
-import os
 from pathlib import Path
 
+from datafactory.bucket.path import BucketPath, locate
 from datafactory.config import KINDS, find_config, load_project
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.pipeline.builder import builder_class
 from datafactory.pipeline.draft import Foreign
-from datafactory.store.layout import Layout
+from datafactory.store.layout import published_folder
 from datafactory.store.receipt import Receipt, read_receipt
 from datafactory.store.versions import owner
 
@@ -17,11 +17,11 @@ def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
 
     A dataset's name wins over a folder of that name, which usually holds its sources.
     """
-    path = Path(os.path.abspath(target))
+    path = _in_project(locate(target))
     if target.replace("_", "").isalnum() and find_config().exists():
         project = load_project()
         if target in project.datasets or not path.exists():
-            folder = Layout(project.root).published(*project.select([target]))
+            folder = published_folder(project, *project.select([target]))
             if receipt := read_receipt(folder):
                 return folder, receipt
             raise DataFactoryError(f"{target} is not published yet. Run `datafactory build {target}`.")
@@ -36,3 +36,12 @@ def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
     raise ConfigError(
         f"{target} is not a published dataset, a Lance table, a Zarr store, TFRecords or a .csd file."
     )
+
+
+def _in_project(path: Path) -> Path:
+    """An address under this project's bucket is tied to the project, so that its sources can be found."""
+    if isinstance(path, BucketPath) and find_config().exists():
+        root = published_folder(load_project(), "")
+        if path.is_relative_to(root):
+            return root / path.relative_to(root)
+    return path

@@ -25,7 +25,9 @@ def run(port: int) -> None:
     open_instance(project).dispose()
     home = dagster_home(project)
     settings = {"DAGSTER_HOME": home, "DATAFACTORY_CONFIG": project.file, "PYTHONWARNINGS": "ignore"}
-    if "DATAFACTORY_ROOT" in os.environ:
+    if project.bucket:
+        settings["DATAFACTORY_WORKDIR"] = project.root
+    elif "DATAFACTORY_ROOT" in os.environ:
         settings["DATAFACTORY_ROOT"] = project.root
     say(f"The UI will be at http://{_HOST}:{port}/asset-groups in a few seconds. Ctrl-C stops it.", "bold")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's `&` ignores it, and Dagster would inherit that.

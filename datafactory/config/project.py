@@ -10,6 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from datafactory.bucket.address import is_s3
+from datafactory.bucket.path import locate
+from datafactory.config.cluster import LOCAL, Address
 from datafactory.config.dataset import DatasetConfig, Model, Text, nearest
 from datafactory.config.document import Document
 from datafactory.errors import ConfigError
@@ -20,6 +23,8 @@ KINDS = ("video", "images", "sequences")
 
 class _File(Model):
     root: Text = "data"
+    workdir: Text = ".datafactory-work"
+    cluster: Address | None = None
     datasets: Annotated[dict[Text, dict[Any, Any]], Field(min_length=1)]
 
 
@@ -30,6 +35,11 @@ class Project:
     file: Path
     root: Path
     datasets: dict[str, DatasetConfig]
+    """Each comes after the one that it is made from."""
+    cluster: str = LOCAL
+    """The address of the Ray cluster that runs the tasks."""
+    bucket: str | None = None
+    """`s3://bucket/prefix`, when datasets are published there. `root` is then the local working folder."""
 
     @property
     def base(self) -> Path:
@@ -49,6 +59,12 @@ class Project:
                 )
         return [name for name in self.datasets if name in names or not names]
 
+    def with_upstream(self, names: Sequence[str]) -> list[str]:
+        """What `select` gives, and the datasets that those are made from, in the order to build them."""
+        chosen = self.select(names)
+        needed = {*chosen, *(self.datasets[name].upstream for name in chosen)}
+        return [name for name in self.datasets if name in needed]
+
 
 def find_config(file: str | Path | None = None) -> Path:
     """`file`, else the one that `DATAFACTORY_CONFIG` names, else `datafactory.yaml` in the current folder."""
@@ -63,13 +79,23 @@ def load_project(file: str | Path | None = None) -> Project:
         raise ConfigError(f"There is no {path}. Write one with `datafactory init PATH`, or name one with -c.")
     document = Document(path)
     top = document.validate(_File, {} if document.data is None else document.data)
-    override = os.environ.get("DATAFACTORY_ROOT")
-    if "://" in (override or top.root):
-        raise document.error(["root"], "must be a folder. Object storage is not supported.")
+    root = os.environ.get("DATAFACTORY_ROOT") or top.root
+    bucket = str(locate(root)) if is_s3(root) else None
+    key, written = ("workdir", top.workdir) if bucket else ("root", top.root)
+    override = os.environ.get(f"DATAFACTORY_{key.upper()}")
+    if "://" in (override or written):
+        raise document.error([key], f"must be a folder{'' if bucket else ', or s3://bucket/prefix'}.")
+    datasets = {name: _dataset(document, name, settings) for name, settings in top.datasets.items()}
+    for name, dataset in datasets.items():
+        if fault := dataset.reference_fault(datasets):
+            raise document.error(["datasets", name, *fault[0]], fault[1])
+    in_order = [each for name, dataset in datasets.items() for each in (dataset.upstream, name) if each]
     return Project(
         file=path,
-        root=_absolute(Path.cwd(), override) if override else _absolute(path.parent, top.root),
-        datasets={name: _dataset(document, name, settings) for name, settings in top.datasets.items()},
+        root=_absolute(Path.cwd(), override) if override else _absolute(path.parent, written),
+        datasets={name: datasets[name] for name in in_order},
+        cluster=top.cluster or LOCAL,
+        bucket=bucket,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from datafactory.bucket.address import is_s3
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
 from datafactory.pipeline.folder_labels import label_by_folders
@@ -16,10 +17,12 @@ def label_images(images: Sequence[Source], project: Project, config: ImagesConfi
     by_folders = config.labels == "folders" and (
         any(image.folders for image in images) or len({image.label for image in images} - {None}) > 1
     )
-    listed = {str(project.path(entry)) for entry in config.sources}
+    listed = {entry.rstrip("/") if is_s3(entry) else str(project.path(entry)) for entry in config.sources}
     has_manifest_labels = any(given)
     for image, label in zip(images, given, strict=True):
-        left_blank = has_manifest_labels and not image.folders and os.path.dirname(image.path) not in listed
+        left_blank = (
+            has_manifest_labels and not image.folders and os.path.dirname(image.location) not in listed
+        )
         if config.boxes:
             image.label = None
         elif left_blank or not by_folders:

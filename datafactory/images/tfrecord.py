@@ -12,6 +12,8 @@ import google_crc32c
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
+from datafactory.bucket.address import is_s3
+from datafactory.bucket.path import locate
 from datafactory.errors import BadInput
 
 NAME = re.compile(r"\.(tfrec|(tf)?records?)(-\d+-of-\d+)?$", re.IGNORECASE)
@@ -98,8 +100,9 @@ def record_offsets(path: Path) -> Iterator[int]:
 
 def read_examples(path: str | Path, offsets: Iterable[int] | None = None) -> Iterator[Example]:
     """Each example, or those at `offsets`, as a list of values for each feature. Checksums are checked."""
+    path = locate(path) if is_s3(path) else Path(path)
     with open(path, "rb") as file:
-        for offset in record_offsets(Path(path)) if offsets is None else offsets:
+        for offset in record_offsets(path) if offsets is None else offsets:
             data = file.read(_length_at(file, offset))
             if file.read(_CHECKSUM.size) != _CHECKSUM.pack(_masked_crc(data)):
                 raise BadInput(f"{path} is damaged: the record at byte {offset} fails its checksum")

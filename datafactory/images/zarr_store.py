@@ -16,6 +16,10 @@ import numpy as np
 import zarr
 from zarr.codecs import BytesCodec, ShardingCodec
 
+from datafactory.bucket import objects
+from datafactory.bucket.path import BucketPath
+from datafactory.bucket.ranges import Span, read_spans
+from datafactory.bucket.zarr_store import BucketStore
 from datafactory.errors import BadInput
 from datafactory.images.geometry import Size
 
@@ -83,7 +87,7 @@ class ZarrSplit:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            group = zarr.open_group(path, mode="r")
+            group = zarr.open_group(BucketStore(path) if isinstance(path, BucketPath) else path, mode="r")
             images, labels = group["images"], group["labels"]
             if not (isinstance(images, zarr.Array) and isinstance(labels, zarr.Array)):
                 raise ValueError("they are not arrays")
@@ -122,6 +126,13 @@ class ZarrSplit:
             out[:] = self._images.oindex[rows]
             return out
         shards = rows // self._per_shard
+        if isinstance(self.path, BucketPath):
+            objects.for_each(self._shard, set(shards.tolist()).difference(self._shards))
+            places = zip(map(self._shard, shards.tolist()), rows % self._per_shard, out, strict=True)
+            read_spans(
+                Span(url, int(offsets[at]), image.data.cast("B")) for (url, offsets), at, image in places
+            )
+            return out
         for shard in set(shards.tolist()):
             name, offsets = self._shard(shard)
             slots = np.flatnonzero(shards == shard)
@@ -148,9 +159,7 @@ class ZarrSplit:
             assert self._per_shard
             path = self.path / "images" / self._images.metadata.encode_chunk_key((shard, 0, 0, 0))
             try:
-                with open(path, "rb") as file:
-                    file.seek(-(self._per_shard * 16 + 4), os.SEEK_END)
-                    tail = file.read()
+                tail = _tail(path, self._per_shard * 16 + 4)
             except OSError as error:
                 raise BadInput(f"{path} is missing or truncated: {error.strerror}") from error
             if _checksum(tail[:-4]) != tail[-4:]:
@@ -160,6 +169,14 @@ class ZarrSplit:
                 raise BadInput(f"{path} lacks some of its images")
             self._shards[shard] = (str(path), index[:, 0].astype(np.int64))
         return self._shards[shard]
+
+
+def _tail(path: Path, size_bytes: int) -> bytes:
+    if isinstance(path, BucketPath):
+        return objects.read(str(path), Range=f"bytes=-{size_bytes}")
+    with open(path, "rb") as file:
+        file.seek(-size_bytes, os.SEEK_END)
+        return file.read()
 
 
 def _raw_images_per_shard(images: zarr.Array) -> int | None:

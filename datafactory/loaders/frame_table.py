@@ -2,20 +2,23 @@
 
 import os
 import warnings
-from functools import partial
 from pathlib import Path
+from typing import cast
 
-import lance
 import numpy as np
 import pyarrow as pa
 
+from datafactory.bucket.address import is_s3
+from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
+from datafactory.store.tables import open_table, reopener
 from datafactory.store.versions import owner, pin
 
 SCAN_ROWS = 1 << 16
 METADATA_CACHE_BYTES = 64 << 20
+SMALL_CACHE_BYTES = 2 << 20
 BINARY_COLUMN_BYTES = 1 << 31
 MOST_JPEG_BYTES_PER_PIXEL = 2
 
@@ -25,13 +28,14 @@ warnings.filterwarnings("ignore", message="lance is not fork-safe")
 
 class FrameTable:
     def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
-        self.name = os.fspath(path)
-        uri, lance_version = (self.name, version) if "://" in self.name else pin(path, version)
+        self.name = str(path) if is_s3(path) else os.fspath(path)
+        elsewhere = "://" in self.name and not is_s3(path)  # Lance itself reads other kinds of storage.
+        uri, lance_version = (cast(Path, self.name), version) if elsewhere else pin(path, version)
         try:
-            dataset = lance.dataset(uri, version=lance_version)
+            dataset = open_table(uri, lance_version)
             _check_columns(dataset.schema, self.name)
             listed = None
-            if isinstance(uri, Path) and uri != Path(os.path.abspath(path)):  # Pinned to a kept version.
+            if not elsewhere and uri != locate(path):  # Pinned to a kept version.
                 listed = listed_episodes(uri, dataset.count_rows())
             self.episodes = listed or find_episodes(
                 dataset.to_batches(SMALL_COLUMNS, batch_size=SCAN_ROWS, strict_batch_size=True), self.name
@@ -43,18 +47,11 @@ class FrameTable:
             raise BadInput(
                 f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {error}"
             ) from error
-        published = owner(uri) if isinstance(uri, Path) else None
+        published = None if elsewhere else owner(uri)
         self.version: int = published[1].version if published else dataset.version
-        # Workers get the manifest itself: a table that is deleted and rebuilt reuses its version numbers.
-        self._dataset = PerProcess(
-            partial(
-                lance.LanceDataset,
-                uri,
-                dataset.version,
-                serialized_manifest=dataset._ds.serialized_manifest(),
-                metadata_cache_size_bytes=METADATA_CACHE_BYTES,
-            )
-        )
+        # A build's many small files are quick to reopen from a disk: caching them would only grow a worker.
+        cache_bytes = SMALL_CACHE_BYTES if listed and not is_s3(path) else METADATA_CACHE_BYTES
+        self._dataset = PerProcess(reopener(uri, dataset, metadata_cache_size_bytes=cache_bytes))
         most_pixels = int((self.episodes.height * self.episodes.width).max(initial=1))
         self._rows_per_read = max(1, BINARY_COLUMN_BYTES // (MOST_JPEG_BYTES_PER_PIXEL * most_pixels))
 

@@ -40,7 +40,7 @@ class SequenceDataset(Dataset[Sample]):
         version: int | None = None,
     ) -> None:
         self._fold = fold = Fold(path, modalities, normalize, version)
-        self._table = PerProcess(fold.open)
+        self._table = PerProcess(fold.reopen)
         self.vocabularies, self.classes = fold.vocabularies, fold.description.classes
         self.dimensions = {name: layout.dimensions for name, layout in fold.layouts.items()}
         self.mean, self.std = _tensors(fold.mean), _tensors(fold.std)

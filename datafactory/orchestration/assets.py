@@ -16,7 +16,7 @@ from datafactory.orchestration.metadata import Metadata
 from datafactory.pipeline.builder import builder_class
 from datafactory.pipeline.card import write_card
 from datafactory.pipeline.progress import ProgressLines
-from datafactory.store.layout import CARD, PREVIEW, Layout
+from datafactory.store.layout import CARD, PREVIEW, published_folder
 from datafactory.store.receipt import Check, Receipt, read_receipt
 
 RESOURCE = "datafactory"
@@ -65,7 +65,7 @@ class DatasetAssets:
 
         return body
 
-    def publish(self, outputs: Sequence[Output], deps: Sequence[str]) -> dg.AssetsDefinition:
+    def publish(self, outputs: Sequence[Output], deps: Sequence[str | dg.AssetKey]) -> dg.AssetsDefinition:
         """Assets that are staged, audited and published together. The checks belong to the first."""
         policy = freshness_policy(self.config)
         specs = [
@@ -107,7 +107,7 @@ class DatasetAssets:
             folder, receipt = builder.publisher.folder, write_card(builder)
             return receipt.fingerprint, {
                 "preview": metadata.picture((folder / PREVIEW).read_bytes()),
-                "path": dg.MetadataValue.path(folder / CARD),
+                "path": dg.MetadataValue.path(str(folder / CARD)),
                 "version": receipt.version,
             }
 
@@ -139,7 +139,7 @@ class DatasetAssets:
             session.listeners.remove(log)
 
     def _check_published(self) -> list[Check]:
-        folder = Layout(self.project.root).published(self.name)
+        folder = published_folder(self.project, self.name)
         receipt = read_receipt(folder)
         if receipt is None:
             raise dg.Failure(f"{self.name} is not published yet, so there is nothing to check.")

@@ -60,6 +60,6 @@ def published(folder: Path, outcome: Outcome) -> Metadata:
     return {
         "version": outcome.receipt.version,
         "new version": outcome.changed,
-        "path": dg.MetadataValue.path(folder),
+        "path": dg.MetadataValue.path(str(folder)),
         "splits": table(*splits_table(outcome.receipt)),
     }

@@ -18,6 +18,7 @@ from datafactory.store.blobs import Blob, blob_sha256
 from datafactory.store.cache import Cache, Key
 from datafactory.store.files import link_or_copy, remove
 from datafactory.store.layout import Layout
+from datafactory.store.remote.lease import Lease
 from datafactory.store.uses import Uses
 
 NOT_COMPUTED = Failure("not computed yet")
@@ -40,7 +41,10 @@ class Build:
         self.uses = Uses(self.layout, name)
         self.planned: Estimate | None = None
         """Set this to have `compute` add up estimates in place of working."""
+        self.lease: Lease | None = None
+        """The right to write to the bucket, when the root is one."""
         self.linked_sha256: dict[str, str] = {}
+        self.workers = dispatcher.pool
         self._dispatcher = dispatcher
         self._computed: set[Key] = set()
         self._failures: dict[Key, Failure] = {}

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from datafactory.config import DatasetConfig, Project
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.checks import no_failures
+from datafactory.pipeline.destination import publisher_for
 from datafactory.pipeline.draft import Details, Draft, Foreign, Outcome, sources_table
 from datafactory.pipeline.ledger import Ledger
 from datafactory.pipeline.lock_file import LockFile, public_settings
@@ -26,7 +27,6 @@ from datafactory.store.files import remove
 from datafactory.store.inventory import write_inventory
 from datafactory.store.layout import SOURCES
 from datafactory.store.parquet import ROWS_AT_ONCE
-from datafactory.store.publish import Publisher
 from datafactory.store.receipt import FORMAT, Check, Failed, Receipt
 from datafactory.store.versions import kept_versions
 
@@ -50,7 +50,7 @@ class Builder(ABC, Generic[Config]):
     def __init__(self, build: Build, locked: bool = False) -> None:
         self.build = build
         self.config = cast(Config, build.project.datasets[build.name])
-        self.publisher = Publisher(build.layout, build.name)
+        self.publisher = publisher_for(build)
         self.publisher.claim()
         self._locked = locked
         self._lock_file = LockFile(build.project, build.name)
@@ -136,6 +136,7 @@ class Builder(ABC, Generic[Config]):
             draft.write(staged)
             pq.write_table(table, staged / SOURCES, row_group_size=ROWS_AT_ONCE)
             self.ledger.write(staged)
+            self.publisher.prepare(staged)
             receipt.checks = self.run_checks(staged, receipt)
             if not all(check.passed for check in receipt.checks):
                 return Outcome(receipt, published=False, changed=False)

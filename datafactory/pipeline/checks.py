@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from textwrap import shorten
 
+from datafactory.bucket.client import without_secrets
 from datafactory.store.layout import SOURCES
 from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Check, Receipt
@@ -23,7 +24,7 @@ def run_check(name: str, audit: Callable[[], str]) -> Check:
     except AuditFailed as error:
         return Check(name, False, str(error))
     except (OSError, ValueError, KeyError, IndexError) as error:
-        return Check(name, False, f"the data cannot be read: {shorten(str(error), 300)}")
+        return Check(name, False, f"the data cannot be read: {shorten(without_secrets(error), 300)}")
 
 
 def no_failures(receipt: Receipt) -> Check:

@@ -14,7 +14,7 @@ def label_by_folders(sources: Sequence[Source]) -> None:
     That is the first folder below the one that was listed, or the listed one if it has no subfolders.
     Folders named like splits (`train/`, `val/`) are splits and not classes, when there are two or more.
     """
-    places = {(os.path.dirname(each.path), each.folders) for each in sources if each.path and not each.url}
+    places = {(os.path.dirname(each.location), each.folders) for each in sources if each.location}
     tops = {place: place[0].rsplit(os.sep, len(place[1]))[0] for place in places}
     with_subfolders = {top for (_, folders), top in tops.items() if folders}
     names = {place: (os.path.basename(top), *place[1]) for place, top in tops.items()}
@@ -32,5 +32,5 @@ def label_by_folders(sources: Sequence[Source]) -> None:
         split = parts[at].lower() if at is not None and len(found) > 1 else None
         meaning[place] = (parts[first] if first < len(parts) else None, split)
     for source in sources:
-        label, split = meaning.get((os.path.dirname(source.path), source.folders), (None, None))
+        label, split = meaning.get((os.path.dirname(source.location), source.folders), (None, None))
         source.label, source.given_split = source.label or label, source.given_split or split

@@ -10,13 +10,15 @@ from datafactory.config import DatasetConfig, Project
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.hashing import hash_file
 from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
+from datafactory.pipeline.objects import fetch_objects
 from datafactory.pipeline.progress import Activity
+from datafactory.pipeline.remote_fetch import elsewhere
 from datafactory.pipeline.source import Source
 from datafactory.sources.downloads import Download, already_downloaded, download
 from datafactory.sources.globs import Exclusions
 from datafactory.sources.listing import Listed, Listing, list_sources
 from datafactory.store.cache import cache_key
-from datafactory.store.layout import Layout
+from datafactory.store.layout import Layout, published_folder
 from datafactory.store.receipt import read_receipt
 
 _HASH = Stage(
@@ -38,6 +40,8 @@ def list_inputs(project: Project, name: str, entries: Sequence[str], suffixes: f
         layout.state,
         *(folder for folder in map(layout.published, project.datasets) if read_receipt(folder)),
     ]
+    if project.bucket:
+        ours += [published_folder(project, each) for each in project.datasets]
     exclude = project.datasets[name].exclude
     return list_sources(entries, base=project.base, suffixes=suffixes, exclude=exclude, skip_dirs=ours)
 
@@ -48,13 +52,20 @@ def gather(
     listing: Listing,
     short_edge: int | None = None,
     meanwhile: Callable[[list[Source]], object] | None = None,
+    *,
+    audio: bool = False,
+    captions: tuple[str, ...] = (),
+    offline: bool = False,
 ) -> list[Source]:
     """A source for everything listed, downloaded and hashed, and for everything that the listing skipped.
 
     `short_edge` makes URLs videos, for yt-dlp; without it they are plain files. `meanwhile` is given
-    the sources that are ready while others are still downloading.
+    the sources that are ready while others are still downloading. Videos come with `audio`, and with `captions`
+    in these languages. `offline` takes the copies that an earlier gathering left, and downloads nothing.
     """
     found = [[] if listed.url else [_source(listed)] for listed in listing.sources]
+    in_buckets = [(listed, own[0]) for listed, own in zip(listing.sources, found, strict=True) if listed.etag]
+    fetch_objects(build, in_buckets, NOT_DOWNLOADED)
     _hash(build, [source for sources in found for source in sources])
     places: dict[str, list[int]] = defaultdict(list)
     for place, listed in enumerate(listing.sources):
@@ -69,7 +80,7 @@ def gather(
         for each in downloads:
             for place in places[each.listed_url]:
                 ready.append(_downloaded(listing.sources[place], each))
-                missing = NOT_DOWNLOADED if build.planned and not each.path else None
+                missing = NOT_DOWNLOADED if (build.planned or offline) and not each.path else None
                 if reason := exclusions.reason_for_url(each.name) or missing:
                     ready[-1].skip(reason)
                 positions[id(ready[-1])] = each.position
@@ -77,9 +88,11 @@ def gather(
         _hash(build, ready)
         return [source for source in ready if source.usable]
 
-    if build.planned:
+    if build.planned or offline:
         for url, at in places.items():
-            on_disk = already_downloaded(url, build.layout.downloads, short_edge=short_edge)
+            on_disk = already_downloaded(
+                url, build.layout.downloads, short_edge=short_edge, audio=audio, or_smaller=offline
+            )
             arrived(on_disk or [Download(url, 0, listing.sources[at[0]].name, None)])
     elif places:
         activity = Activity(f"{build.name}: Downloading", 0, "bytes")
@@ -93,8 +106,11 @@ def gather(
             build.layout.downloads,
             short_edge=short_edge,
             cookies=cookies,
+            audio=audio,
+            captions=captions,
             on_progress=on_progress,
             exclude=exclusions.reason_for_url,
+            elsewhere=lambda: elsewhere(build.workers),
         )
         waiting = [source for sources in found for source in sources if source.usable]
         with closing(batches):

@@ -6,7 +6,6 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -78,11 +77,11 @@ class SourceFiles:
         return by_size
 
 
-def _hash_object(url: str) -> list[Any]:
+def _hash_object(url: str) -> str | None:
     try:
-        return [objects.sha256(url)]
+        return objects.sha256(url)
     except FileNotFoundError:
-        return []
+        return None
 
 
 def _hash_sources(folder: Path, base: Path) -> str:
@@ -93,9 +92,9 @@ def _hash_sources(folder: Path, base: Path) -> str:
     in_buckets = dict(zip(urls, objects.concurrently(_hash_object, urls), strict=True))
     problems = []
     for name, url, size, sha256 in hashed:
-        copies = in_buckets[url] if url in in_buckets else files.candidates(name, url, size)
-        if sha256 not in (copies if url in in_buckets else map(sha256_of, copies)):
-            problems.append(f"{name} has {'changed' if copies else 'vanished'}")
+        copies = [] if url in in_buckets else files.candidates(name, url, size)
+        if in_buckets.get(url) != sha256 and not any(sha256_of(path) == sha256 for path in copies):
+            problems.append(f"{name} has {'changed' if copies or in_buckets.get(url) else 'vanished'}")
     if problems:
         raise AuditFailed(some(problems, 20))
     return f"{len(hashed):,} sources have their recorded hash"

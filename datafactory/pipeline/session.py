@@ -11,13 +11,15 @@ from datafactory.config import Project
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.builder import Builder, builder_class
+from datafactory.pipeline.destination import bucket_lease
 from datafactory.pipeline.dispatch import Dispatcher
 from datafactory.pipeline.draft import Outcome
 from datafactory.pipeline.progress import Activity, Listener
+from datafactory.pipeline.workforce import cluster_pool
 from datafactory.store import locks
 from datafactory.store.faults import storage_error
 from datafactory.store.layout import Layout
-from datafactory.workers.pool import Pool, usable_cores
+from datafactory.workers.pool import Pool, Workers, usable_cores
 
 STALL_SECONDS = 60.0
 
@@ -42,12 +44,16 @@ class Session:
         workers: int | None = None,
         locked: bool = False,
         stall_seconds: float = STALL_SECONDS,
-        pool: Pool | None = None,
+        pool: Workers | None = None,
+        cluster: str | None = None,
     ) -> None:
         self.project = project
+        pool = pool or cluster_pool(project, cluster, workers, self._tell)
         self.pool = pool or Pool(workers or usable_cores())
         self.listeners: list[Listener] = []
         self.results: dict[str, Result] = {}
+        self.publishes = True
+        """`plan` clears this, and then only reads from a bucket."""
         self._layout = Layout(project.root)
         self._locked, self._shares_cores = locked, not workers and not pool
         self._dispatcher = Dispatcher(self.pool, self._slots, stall_seconds)
@@ -83,8 +89,20 @@ class Session:
 
     def build(self, name: str) -> Outcome:
         """Take every step for one dataset. The Dagster job takes the same ones, an asset at a time."""
+        if upstream := self.project.datasets[name].upstream:
+            self.build(upstream)
+            self.require_upstream(name)
         with self.open(name) as builder:
             return builder.outcome
+
+    def require_upstream(self, name: str) -> None:
+        """Raise an error unless this session has published the dataset that this one is made from, if any."""
+        upstream = self.project.datasets[name].upstream
+        outcome = self.results.get(upstream or "", Result()).outcome
+        if upstream and not (outcome and outcome.published):
+            error = DataFactoryError(f"not built, since it is made from {upstream}, which was not published.")
+            self.results.setdefault(name, Result()).error = error
+            raise error
 
     def release(self) -> None:
         self._builder = None
@@ -95,6 +113,8 @@ class Session:
         self._held.callback(locks.acquire(self._layout, name, lambda: self._tell(waiting)).release)
         build = Build(self.project, name, self._dispatcher, self._tell)
         self._held.callback(build.close)
+        if self.project.bucket and self.publishes:
+            self._held.enter_context(bucket_lease(build))
         return builder_class(self.project.datasets[name].kind)(build, self._locked)
 
     def _record(self, result: Result, builder: Builder[Any]) -> None:

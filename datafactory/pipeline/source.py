@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from datafactory.bucket.address import is_s3
+
 
 class Source(msgspec.Struct, gc=False):
     """A file, or the stretch of one that a manifest row names. It counts as stored until it is left out."""
@@ -31,11 +33,21 @@ class Source(msgspec.Struct, gc=False):
     def usable(self) -> bool:
         return self.status == "stored"
 
+    @property
+    def location(self) -> str:
+        """Where the user keeps it, in folders on a disk or in a bucket. Other URLs have no folders."""
+        return (self.url if is_s3(self.url) else "") if self.url else self.path
+
     def skip(self, reason: str) -> None:
         self.status, self.reason, self.split = "skipped", reason, None
 
     def fail(self, reason: str) -> None:
         self.status, self.reason, self.split = "failed", reason, None
+
+    def without_path(self, reason: str) -> str:
+        """A reader's message, for a place that already names the source."""
+        rest = reason.removeprefix(self.path)
+        return (f"it{rest}" if rest.startswith(" ") else rest.lstrip(",: ")).replace(self.path, self.name)
 
     def change(self) -> str | None:
         """How the file differs from when it was listed, if it does."""

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-import lance
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -16,9 +15,11 @@ from datafactory.sequences.arrow import Description
 from datafactory.sequences.csd import CsdFile
 from datafactory.sequences.entries import split_key
 from datafactory.sequences.output import DESCRIPTION, DROPPED, SEGMENTS
+from datafactory.sequences.traced import audit_follows
 from datafactory.store.receipt import Check, Receipt
+from datafactory.store.tables import open_table
 
-_ROWS_PER_BATCH = 4000  # pivot rows, since a segment may be a few words or a whole video
+_BATCH_BYTES = 1 << 23
 
 
 def read_description(folder: Path) -> Description:
@@ -28,7 +29,7 @@ def read_description(folder: Path) -> Description:
 def audit_dataset(folder: Path, receipt: Receipt) -> list[Check]:
     return [
         run_check("rows_in_step", lambda: _rows_in_step(folder, receipt.settings["formats"])),
-        run_check("splits_disjoint", lambda: _splits_disjoint(folder)),
+        run_check("splits_disjoint", lambda: _splits_disjoint(folder, receipt)),
     ]
 
 
@@ -55,7 +56,7 @@ def _rows_in_step(folder: Path, formats: list[str]) -> str:
 
 def audit_table(path: Path) -> list[tuple[str, int]]:
     """Each segment's id and number of pivot rows, once every column has been seen to agree with it."""
-    table = lance.dataset(path)
+    table = open_table(path)
     description = Description.of(table.schema, path)
     if table.schema != description.schema():
         raise AuditFailed(f"the columns of {path.name} are not those that its description gives")
@@ -67,12 +68,15 @@ def audit_table(path: Path) -> list[tuple[str, int]]:
         if not layout.in_step:
             guides[f"{name}_spans"] = "intervals"
 
+    count = table.count_rows()
+    stored_bytes = sum(
+        file.file_size_bytes or 0 for each in table.get_fragments() for file in each.data_files()
+    )
+    size = max(_BATCH_BYTES * count // max(stored_bytes, _BATCH_BYTES), 1)
     found: list[tuple[str, int]] = []
-    for batch in table.to_batches(["id", "intervals"]):
+    for first in range(0, count, size):
+        batch = table.take(list(range(first, min(first + size, count))))  # A scan would read far ahead.
         found += zip(batch["id"].to_pylist(), _lengths(batch["intervals"]).tolist(), strict=True)
-    size = max(_ROWS_PER_BATCH * len(found) // (sum(rows for _, rows in found) or 1), 1)
-    for first in range(0, len(found), size):
-        batch = table.take(list(range(first, min(first + size, len(found)))))  # A scan reads far ahead.
         for column, guide in guides.items():
             have, wanted = _lengths(batch[column]), _lengths(batch[guide])
             for row in np.flatnonzero(have != wanted)[:1]:
@@ -111,14 +115,14 @@ def _audit_export(folder: Path, description: Description, rows: Mapping[str, int
                 raise AuditFailed(f"csd/{name}.csd lacks {next(key for key in expected if key not in file)}")
 
 
-def _splits_disjoint(folder: Path) -> str:
+def _splits_disjoint(folder: Path, receipt: Receipt) -> str:
     listed = pq.ParquetFile(folder / SEGMENTS).read(["video_id", "split"]).to_pydict()
     placements = list(zip(listed["video_id"], listed["split"], strict=True))
     for path in sorted(folder.glob("*.lance")):
-        videos = lance.dataset(path).to_table(["video_id"])["video_id"].unique().to_pylist()
+        videos = open_table(path).to_table(["video_id"])["video_id"].unique().to_pylist()
         placements += [(video, path.stem) for video in videos]
     first: dict[str, str] = {}
     for video, split in placements:
         if first.setdefault(video, split) != split:
             raise AuditFailed(f"video {video} is in both '{first[video]}' and '{split}'")
-    return f"each of {len(first):,} videos is in one split"
+    return f"each of {len(first):,} videos is in one split{audit_follows(folder, receipt, first)}"

@@ -13,6 +13,8 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
+from datafactory.bucket.address import is_s3
+from datafactory.bucket.path import locate
 from datafactory.errors import BadInput
 from datafactory.sequences.chunks import read_array
 from datafactory.sequences.entries import Entry, Sequence, about, as_entry, check_times, split_key
@@ -39,7 +41,7 @@ class CsdFile(Sequence):
     """An open .csd file. An entry is read and checked when it is asked for, and is not kept."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = locate(path) if is_s3(path) else Path(path)
         if not self.path.is_file():
             raise BadInput(f"{path}: there is no such file")
         if not h5py.is_hdf5(self.path):
@@ -47,7 +49,7 @@ class CsdFile(Sequence):
                 f"{path} is not a .csd file: it is not HDF5. If it was downloaded, fetch it again."
             )
         with self._reading(f"{path}"):
-            self._file = _frugal(h5py.File(path, "r"))
+            self._file = _frugal(h5py.File(os.fspath(self.path), "r"))
             roots = [item for item in self._file.values() if isinstance(item, h5py.Group) and "data" in item]
             if len(roots) != 1 or not isinstance(roots[0]["data"], h5py.Group):
                 raise BadInput(f"{path} is not a .csd file: it needs one top-level group that holds `data`")

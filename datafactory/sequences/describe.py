@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-import lance
 import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
@@ -18,7 +17,7 @@ from datafactory.sequences.output import DROPPED
 from datafactory.sequences.report import Coverage
 from datafactory.sequences.tracks import Rule, make_track
 from datafactory.store.receipt import Receipt
-from datafactory.store.tables import latest_version
+from datafactory.store.tables import latest_version, open_table
 
 
 def schema(folder: Path) -> dict[str, str]:
@@ -86,7 +85,7 @@ def foreign(path: Path) -> Foreign | None:
         return _csd_file(path)
     if not (path / "_versions").is_dir() or latest_version(path) is None:
         return None
-    table = lance.dataset(path)
+    table = open_table(path)
     try:
         description = Description.of(table.schema, path)
     except BadInput:

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import lance
 import numpy as np
 import pyarrow as pa
 
+from datafactory.bucket.path import locate
 from datafactory.errors import ConfigError
 from datafactory.sequences.arrow import Description
 from datafactory.sequences.layout import Layout
 from datafactory.sequences.statistics import TRAINING_FOLD
+from datafactory.store.tables import open_table, reopener
 from datafactory.store.versions import pin
 
 PADDING, UNKNOWN = "<pad>", "<unk>"
@@ -34,13 +35,16 @@ class Fold:
         self.path, self.version = pin(path, version)
         if not (self.path / "_versions").is_dir():
             tables = sorted(
-                table.name for folder in (path, Path(path).parent) for table in Path(folder).glob("*.lance")
+                table.name
+                for folder in (locate(path), locate(path).parent)
+                for table in folder.glob("*.lance")
             )
             raise ConfigError(
                 f"{path} is not a Lance table. Name a fold's: {', '.join(tables) or 'train.lance'}."
             )
         table = self.open()
         self.version, self.length = table.version, table.count_rows()
+        self.reopen = reopener(self.path, table)
         self.description = description = Description.of(table.schema, path)
         names = _chosen(
             "modalities", True if modalities is None else modalities, list(description.modalities)
@@ -69,7 +73,7 @@ class Fold:
         self._class_numbers = {name: number for number, name in enumerate(description.classes)}
 
     def open(self) -> lance.LanceDataset:
-        return lance.dataset(self.path, version=self.version)
+        return open_table(self.path, version=self.version)
 
     def samples(self, rows: pa.Table | pa.RecordBatch) -> list[Sample]:
         """Rows of `columns` as samples: numbers in float32, and text as word ids beside the words."""

@@ -1,6 +1,7 @@
 """Turn the config's `sources` into one record for each file, URL or manifest row."""
 
 import os
+import posixpath
 import stat
 import unicodedata
 from collections.abc import Sequence
@@ -9,9 +10,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from datafactory.bucket.address import SCHEME, is_s3, split_address
+from datafactory.bucket.objects import Stat
+from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, ConfigError
 from datafactory.sources.folders import folder_id, folder_ids, printable, walk
 from datafactory.sources.globs import Exclusions, Glob, absolute, has_wildcard, posix
+from datafactory.sources.objects import Lookups, split_pattern, walk_objects
 from datafactory.sources.suffixes import split_suffix
 from datafactory.sources.text import open_text
 from datafactory.sources.urls import public_url, scheme_of, url_key
@@ -41,6 +46,8 @@ class Listed(msgspec.Struct, frozen=True, gc=False):
     end: float | None = None
     split: str | None = None
     group: str | None = None
+    etag: str | None = None
+    """Set for an object in a bucket, whose address is its `name`."""
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -77,7 +84,9 @@ class _Lister:
         self._prefix = os.path.join(base, "")
         self._suffixes = suffixes
         self._exclusions = Exclusions(exclude, base) if exclude else None
-        self._closed = folder_ids(skip_dirs)
+        self._closed = folder_ids(path for path in skip_dirs if not is_s3(path))
+        self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_s3(path))
+        self._lookups = Lookups()
         self._lists_read: set[str] = set()
         self._sources: dict[object, Listed] = {}
         self._skipped: dict[str, str] = {}
@@ -86,6 +95,9 @@ class _Lister:
         """Add one entry, whose relative paths begin at `start`. `origin` says where it is written."""
         if not entry.strip() or "\0" in entry:
             raise ConfigError(f"{origin}: {entry!r} is not a path or a URL. Correct or remove it.")
+        if url := _address(entry, start):
+            self._add_objects(url, origin)
+            return
         if scheme_of(entry):
             self._keep(self._url(entry.strip(), origin))
             return
@@ -127,7 +139,7 @@ class _Lister:
         """Keep a source once. What a manifest says of a whole file replaces a plain mention of it."""
         if source is None:
             return
-        key = source.path or url_key(source.url or "")
+        key = source.path or (url_key(source.url) if source.url else source.name)
         if row is None or not (details := row.details()):
             known = self._sources.setdefault(key, source)
             if source.folders and not known.folders:
@@ -147,7 +159,9 @@ class _Lister:
     def _url(self, url: str, origin: str) -> Listed | None:
         name = printable(public_url(url))
         if scheme_of(url) not in ("http", "https"):
-            raise ConfigError(f"{origin}: cannot fetch {name}. Give a path, or an http:// or https:// URL.")
+            raise ConfigError(
+                f"{origin}: cannot fetch {name}. Give a path, or an http://, https:// or s3:// URL."
+            )
         if self._exclusions and (reason := self._exclusions.reason_for_url(url)):
             self._skipped[name] = reason
             return None
@@ -166,10 +180,62 @@ class _Lister:
         problem = None if stat.S_ISREG(status.st_mode) else "not a regular file"
         return Listed(name, path, None, status.st_size, status.st_mtime_ns, folders, problem)
 
+    def _object(
+        self, url: str, listed: str, found: Stat | None, folders: tuple[str, ...] = ()
+    ) -> Listed | None:
+        if reason := self._excluded(url, listed):
+            self._skipped[url] = reason
+            return None
+        if found is None:
+            return Listed(url, problem="there is no such object")
+        return Listed(url, size=found.st_size, folders=folders, etag=found.etag)
+
+    def _add_objects(self, url: str, origin: str) -> None:
+        """An object, a prefix or a glob."""
+        if self._lookups.get(url):
+            self._add_named_file(url)
+            return
+        folder, glob, glob_suffix = url.rstrip("/"), None, ""
+        if (pattern := split_pattern(folder)) and not locate(folder).is_dir():
+            (folder, glob), glob_suffix = pattern, split_suffix(f"_{os.path.basename(url)}")[1]
+        if f"{folder}/".startswith(self._closed_prefixes):
+            raise ConfigError(
+                f"{origin}: {url} is where datasets are written. Give `root` a prefix of its own."
+            )
+        suffixes, found = self._with_suffix(glob_suffix), False
+        for address, folders, status in walk_objects(folder, suffixes, self._closed_prefixes):
+            if glob and not glob.matches(address[len(folder) + 1 :]):
+                continue
+            suffix = split_suffix(os.path.basename(address))[1]
+            found |= suffix in suffixes
+            if suffix == glob_suffix and suffix in _LIST_SUFFIXES:
+                self._add_named_file(address)
+            elif suffix in suffixes:
+                self._keep(self._object(address, folder, status, folders))
+            else:
+                self._skip_unknown(address, folder, suffix)
+        if not found:
+            raise ConfigError(
+                f"{origin}: {url} has no source files (such as {_examples(suffixes)}). Correct it."
+            )
+
+    def _with_suffix(self, glob_suffix: str) -> frozenset[str]:
+        return (
+            self._suffixes | {glob_suffix}
+            if glob_suffix and not has_wildcard(glob_suffix)
+            else self._suffixes
+        )
+
+    def _skip_unknown(self, path: str, listed: str, suffix: str) -> None:
+        unknown = f"not a known type ({printable(suffix) or 'no suffix'}): list it by name to use it"
+        self._skipped[self._name(path)] = self._excluded(path, listed) or unknown
+
     def _add_named_file(self, path: str) -> None:
         suffix = split_suffix(path)[1]
         if suffix not in _LIST_SUFFIXES or suffix in self._suffixes:
-            self._keep(self._file(path, path))
+            self._keep(
+                self._object(path, path, self._lookups.get(path)) if is_s3(path) else self._file(path, path)
+            )
         elif (real := os.path.realpath(path)) not in self._lists_read:
             self._lists_read.add(real)
             try:
@@ -180,9 +246,7 @@ class _Lister:
     def _add_folder(self, folder: str, glob: Glob | None, subject: str, glob_suffix: str = "") -> None:
         if os.access(folder, os.R_OK) and folder_id(folder) in self._closed:
             raise ConfigError(f"{subject} is where datasets are written. Give `root` a folder of its own.")
-        suffixes = self._suffixes
-        if glob_suffix and not has_wildcard(glob_suffix):
-            suffixes |= {glob_suffix}
+        suffixes = self._with_suffix(glob_suffix)
         start = len(os.path.join(folder, ""))
 
         def may_enter(folders: tuple[str, ...], path: str) -> bool:
@@ -206,16 +270,15 @@ class _Lister:
                 found = True  # a dead link may be a whole folder on a drive that is not there
                 self._keep(self._file(path, folder, folders))
             else:
-                unknown = f"not a known type ({printable(suffix) or 'no suffix'}): list it by name to use it"
-                self._skipped[self._name(path)] = self._excluded(path, folder) or unknown
+                self._skip_unknown(path, folder, suffix)
         if not found:
-            examples = ", ".join(sorted(suffixes & _COMMON_SUFFIXES or suffixes))
+            examples = _examples(suffixes)
             raise ConfigError(
                 f"{subject} has no source files (such as {examples}). Correct the path, or connect its drive."
             )
 
     def _add_list(self, path: str) -> None:
-        with open_text(path) as file:
+        with open_text(locate(path)) as file:
             lines = [(number, line.strip()) for number, line in enumerate(file, 1)]
         start = os.path.dirname(path)
         entries = [
@@ -225,6 +288,7 @@ class _Lister:
         ]
         if not entries:
             raise ConfigError(f"{printable(path)} lists no sources. Write a path or a URL on each line.")
+        self._lookups.prefetch(_address(line, start) or "" for _, line in entries)
         for number, line in entries:
             if len(line) > 1 and line[0] == line[-1] == '"':  # as Windows' "Copy as path" writes it
                 line = line[1:-1]
@@ -235,7 +299,13 @@ class _Lister:
         from datafactory.sources.manifests import read_manifest  # loads Arrow
 
         start = os.path.dirname(path)
-        for row in read_manifest(Path(path)):
+        rows = read_manifest(locate(path))
+        self._lookups.prefetch(_address(row.source, start) or "" for row in rows)
+        for row in rows:
+            if url := _address(row.source, start):
+                listed = start if url.startswith(start) else url
+                self._keep(self._object(url, listed, self._lookups.get(url)), row)
+                continue
             if scheme_of(row.source):
                 self._keep(self._url(row.source, f"{printable(path)}, line {row.line}"), row)
                 continue
@@ -244,6 +314,20 @@ class _Lister:
             if source and not source.problem and not os.access(file, os.R_OK):
                 source = msgspec.structs.replace(source, problem="cannot open the file: Permission denied")
             self._keep(source, row)
+
+
+def _address(entry: str, start: str) -> str | None:
+    """The `s3://` address that an entry stands for. Paths in a list that is in a bucket start at that list."""
+    if is_s3(entry):
+        return SCHEME + entry[len(SCHEME) :]
+    if is_s3(start) and not scheme_of(entry):
+        bucket, key = split_address(start)
+        return SCHEME + bucket + posixpath.normpath(posixpath.join("/", key, entry.replace("\\", "/")))
+    return None
+
+
+def _examples(suffixes: frozenset[str]) -> str:
+    return ", ".join(sorted(suffixes & _COMMON_SUFFIXES or suffixes))
 
 
 def _respell(written: str, start: str) -> str:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from datafactory.bucket.path import BucketPath
+
 _AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 
 
@@ -23,6 +25,9 @@ def flush(path: str | Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    if isinstance(path, BucketPath):  # An object always changes in one step.
+        path.write_bytes(content)
+        return
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
     flush(draft)

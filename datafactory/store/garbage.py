@@ -67,10 +67,13 @@ class Garbage:
             remove(path.rename(trash) if path.is_dir() else path)
 
 
-def find_garbage(layout: Layout, configured: Collection[str], running: Collection[str], keep: int) -> Garbage:
+def find_garbage(
+    layout: Layout, configured: Collection[str], running: Collection[str], keep: int, only_cache: bool = False
+) -> Garbage:
     """The versions before the newest `keep`, and cache entries that no dataset under the root uses.
 
     Running datasets are left alone, and while there are any so is the cache. Hold `locks.gate` meanwhile.
+    `only_cache` says that this is the working folder of a bucket, where datasets leave no versions.
     """
     garbage = Garbage(layout)
     known = {
@@ -81,7 +84,7 @@ def find_garbage(layout: Layout, configured: Collection[str], running: Collectio
         folder = layout.published(name)
         receipt, versions = read_receipt(folder), kept_versions(folder)
         garbage.leftovers += [path for path in [layout.scratch(name)] if path.exists()]
-        if name not in configured and not folder.exists() and versions:
+        if name not in configured and not folder.exists() and (versions or only_cache):
             garbage.versions[name] = list(versions.values())
             garbage.leftovers += [path for path in [layout.uses(name)] if path.exists()]
             continue

@@ -7,8 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.bucket.path import BucketPath
 from datafactory.store.files import flush, sha256_of, walk_files
 from datafactory.store.layout import FILES, RECEIPT
+from datafactory.store.remote.inventory import damaged_objects
 
 _SCHEMA = pa.schema({"path": pa.string(), "bytes": pa.int64(), "mtime_ns": pa.int64(), "sha256": pa.string()})
 
@@ -41,6 +43,9 @@ def damaged_files(folder: Path, deep: bool = False) -> Iterator[tuple[str, str]]
         inventory = read_inventory(folder)
     except (OSError, pa.ArrowInvalid):
         yield FILES, "is missing or unreadable"
+        return
+    if isinstance(folder, BucketPath):
+        yield from damaged_objects(folder, inventory, deep)
         return
     for name, size, mtime_ns, sha256 in inventory:
         path = os.path.join(folder, name)

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from datafactory.bucket.path import BucketPath, Home, locate
+
+if TYPE_CHECKING:
+    from datafactory.config import Project
 
 STATE = ".datafactory"
 RECEIPT = "receipt.json"
@@ -48,3 +54,20 @@ class Layout:
     def uses(self, name: str) -> Path:
         """The cache keys that the dataset needs, which `gc` keeps."""
         return self.state / "uses" / name
+
+
+def published_folder(project: "Project", name: str) -> Path:
+    """Where readers find a dataset: under the root, or in the project's bucket."""
+    layout = Layout(project.root)
+    if project.bucket:
+        return locate(project.bucket, Home(project.base, layout.downloads)) / name
+    return layout.published(name)
+
+
+def downloads_of(folder: Path) -> Path:
+    """The downloads on this machine that a staged or published folder was built from."""
+    if isinstance(folder, BucketPath):
+        return folder.downloads
+    return Layout(
+        next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
+    ).downloads

@@ -49,12 +49,15 @@ class Publisher:
             if not self.folder.is_dir() or any(
                 not each.name.startswith(".") for each in self.folder.iterdir()
             ):
-                raise _not_ours(self.folder)
+                raise not_ours(self.folder)
         elif receipt := self.current():
             self._refuse_foreign(receipt.outputs)
 
+    def prepare(self, staged: Path) -> None:
+        """Adapt the staged files to where they go, before they are audited. A folder takes them as they are."""
+
     def publish(self, staged: Path, receipt: Receipt) -> Receipt:
-        receipt.outputs = sorted(output for output in _outputs(staged) if output != RECEIPT)
+        receipt.outputs = sorted(output for output in outputs_in(staged) if output != RECEIPT)
         self._refuse_foreign(receipt.outputs)
         receipt.write(staged)
         (staged / _PENDING).touch()
@@ -114,7 +117,7 @@ class Publisher:
             if (path.exists() or path.is_symlink()) and not (
                 known and output in known.outputs and self._is_ours(path)
             ):
-                raise _not_ours(path)
+                raise not_ours(path)
 
     def _is_ours(self, output: Path) -> bool:
         if output.suffix == ".lance":
@@ -133,16 +136,16 @@ def is_pending(version: Path) -> bool:
     return (version / _PENDING).exists()
 
 
-def _outputs(folder: Path, prefix: str = "") -> Iterator[str]:
+def outputs_in(folder: Path, prefix: str = "") -> Iterator[str]:
     """What is replaced as a whole: files, Lance tables and Zarr stores."""
     for entry in folder.iterdir():
         if entry.is_dir() and entry.suffix not in (".lance", ".zarr"):
-            yield from _outputs(entry, f"{prefix}{entry.name}/")
+            yield from outputs_in(entry, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name
 
 
-def _not_ours(path: Path) -> ConfigError:
+def not_ours(path: Path) -> ConfigError:
     return ConfigError(
         f"{path} holds something that datafactory did not write, so it is left untouched. "
         "Move it away, rename the dataset, or choose another `root`."

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from datafactory.bucket.path import BucketPath
 from datafactory.errors import DataFactoryError
 from datafactory.store.files import write_atomically
 from datafactory.store.layout import RECEIPT, STATE
@@ -52,6 +53,8 @@ class Receipt(msgspec.Struct, kw_only=True):
 
     def base_folder(self, folder: Path) -> Path:
         """Where relative source names start, given the published or the staged folder."""
+        if isinstance(folder, BucketPath):
+            return folder.home.base if folder.home else Path.cwd()
         root = next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
         return Path(os.path.normpath(root / self.base))
 

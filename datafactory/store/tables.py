@@ -1,15 +1,20 @@
 """Lance tables: the file format that we write, and committing a staged table over a published one."""
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import lance
 import pyarrow as pa
 from lance.fragment import FragmentMetadata
 from lance.schema import LanceSchema
 
+from datafactory.bucket.path import BucketPath
 from datafactory.store.files import link_or_copy
+from datafactory.store.remote.tables import PinnedTable, lance_address, open_remote, remote_version
 
 FILE_FORMAT = (2, 1)
 FILE_VERSION = "2.1"
@@ -18,10 +23,28 @@ FILE_VERSION = "2.1"
 _COMMIT_MESSAGE = "Published by datafactory"
 
 
+def open_table(table: Path, version: int | None = None) -> lance.LanceDataset:
+    """A table in a folder or in a bucket."""
+    if isinstance(table, BucketPath):
+        return open_remote(table, version)
+    return lance.dataset(table, version=version)
+
+
+def reopener(table: Path, dataset: lance.LanceDataset, **settings: Any) -> Callable[[], Any]:
+    """A function that pickles, and that opens this same version in any process, to `take` rows from.
+
+    It holds the manifest itself: a table that is deleted and rebuilt reuses its version numbers.
+    """
+    settings |= {"version": dataset.version, "serialized_manifest": dataset._ds.serialized_manifest()}
+    return partial(PinnedTable if isinstance(table, BucketPath) else lance.LanceDataset, table, **settings)
+
+
 def latest_version(table: Path) -> int | None:
     """The table's current Lance version, or None when it cannot be opened."""
+    if isinstance(table, BucketPath):
+        return remote_version(table)
     try:
-        return lance.dataset(table).version
+        return open_table(table).version
     except (ValueError, OSError):
         return None
 
@@ -30,7 +53,7 @@ def changed_by_others(table: Path) -> bool:
     """Whether the table's current version was committed by another program."""
     if latest_version(table) is None:
         return False
-    dataset = lance.dataset(table)
+    dataset = open_table(table)
     transaction = dataset.read_transaction(dataset.version)
     return transaction is None or _COMMIT_MESSAGE not in (transaction.transaction_properties or {}).values()
 
@@ -48,12 +71,10 @@ def add_data_files(staged: Path, table: Path, scratch: Path) -> None:
 
 def commit(staged: Path, table: Path) -> int:
     """Make the staged table's content the current version of `table`, and return that version."""
-    new = lance.dataset(staged)
+    new = open_table(staged)
     if latest_version(table) is not None:
-        current = lance.dataset(table)
-        if _data_files(current) == _data_files(new) and current.schema.equals(
-            new.schema, check_metadata=True
-        ):
+        current = open_table(table)
+        if data_files(current) == data_files(new) and current.schema.equals(new.schema, check_metadata=True):
             return current.version
     return overwrite(table, new.lance_schema, [each.metadata for each in new.get_fragments()])
 
@@ -61,13 +82,18 @@ def commit(staged: Path, table: Path) -> int:
 def overwrite(table: Path, schema: pa.Schema | LanceSchema, fragments: list[FragmentMetadata]) -> int:
     """Commit a version that consists of these fragments, whose files are in place, and return its number."""
     operation = lance.LanceOperation.Overwrite(schema, fragments)
+    if isinstance(table, BucketPath):
+        uri, options = lance_address(table)
+        return lance.LanceDataset.commit(
+            uri, operation, commit_message=_COMMIT_MESSAGE, storage_options=options
+        ).version
     # The caller holds the dataset's lock. Lance's own guard needs hard links, which some file systems lack.
     return lance.LanceDataset.commit(
         table, operation, commit_message=_COMMIT_MESSAGE, commit_lock=lambda _: nullcontext()
     ).version
 
 
-def _data_files(dataset: lance.LanceDataset) -> list[str]:
+def data_files(dataset: lance.LanceDataset) -> list[str]:
     return [file["path"] for each in dataset.get_fragments() for file in each.metadata.to_json()["files"]]
 
 

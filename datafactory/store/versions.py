@@ -3,14 +3,18 @@
 import os
 from pathlib import Path
 
+from datafactory.bucket.path import BucketPath, locate
 from datafactory.errors import ConfigError
 from datafactory.store.layout import Layout
 from datafactory.store.receipt import Receipt, read_receipt
+from datafactory.store.remote.layout import Places
 
 
 def kept_versions(folder: Path) -> dict[int, Path]:
     """The versions that are kept of the dataset published in `folder`, oldest first."""
     home = Layout(folder.parent).versions(folder.name)
+    if isinstance(folder, BucketPath):
+        return {number: home / str(number) for number in Places(folder).kept_numbers()}
     numbers = sorted(int(entry.name) for entry in home.glob("[0-9]*") if entry.name.isdigit())
     return {number: home / str(number) for number in numbers}
 
@@ -36,7 +40,7 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
     `version` is one that `datafactory inspect` lists; the default is the current one. Data that is not
     ours, or was copied away, is read where it is, and `version` then means the table's Lance version.
     """
-    path = Path(os.path.abspath(path))
+    path = locate(path)
     found = owner(path)
     if found is None:
         return path, version
@@ -49,11 +53,20 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
         return kept, None
     kept = Layout(folder.parent).versions(folder.name) / str(receipt.version) / inside
     published_as = receipt.tables.get(inside.as_posix())
-    if not (kept.exists() and path.exists()):
+    if not (kept.exists() and path.exists()) or _copied_from_bucket(folder, receipt):
         return path, published_as if version else None
     if version is None and published_as and _changed_by_others(path):
         return path, None
     return kept, None
+
+
+def _copied_from_bucket(folder: Path, receipt: Receipt) -> bool:
+    """There, the tables of a kept version have no data files of their own."""
+    kept = Layout(folder.parent).versions(folder.name) / str(receipt.version)
+    return not isinstance(folder, BucketPath) and any(
+        (folder / table / "data").exists() and not (kept / table / "data").exists()
+        for table in receipt.tables
+    )
 
 
 def _changed_by_others(table: Path) -> bool:

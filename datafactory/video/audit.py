@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from datafactory.pipeline.checks import AuditFailed, audit_disjoint, run_check
 from datafactory.store.receipt import Check
+from datafactory.store.tables import open_table
 from datafactory.video.table import EPISODES, SCHEMA
 
 _SAMPLED_FRAMES = 64
@@ -24,7 +25,7 @@ class _Table:
 
     @cached_property
     def dataset(self) -> lance.LanceDataset:
-        return lance.dataset(self.path)
+        return open_table(self.path)
 
     @cached_property
     def indices(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar, cast
 
-import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL.Image import Image
 
 from datafactory.config import Project
+from datafactory.config.sequences import download_needs
 from datafactory.config.video import VideoConfig
 from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import Builder
@@ -26,7 +26,7 @@ from datafactory.pipeline.source import Source
 from datafactory.sources.listing import Listing
 from datafactory.sources.suffixes import VIDEO_SUFFIXES
 from datafactory.store.receipt import Check, Failed, Receipt
-from datafactory.store.tables import latest_version
+from datafactory.store.tables import latest_version, open_table
 from datafactory.video.audit import audit_dataset, audit_tables
 from datafactory.video.episodes import Episode, Surveyed, decode_videos, survey_videos
 from datafactory.video.fragments import CROWDED_SOURCES, cover
@@ -56,8 +56,15 @@ class VideoBuilder(Builder[VideoConfig]):
         if self.config.decoder == "decord" and not find_spec("decord"):
             raise ConfigError("decord has no build for this machine. Remove `decoder: decord` to use PyAV.")
         listing = self.listing(self.build.project, self.build.name)
+        audio, captions = download_needs(self.build.project.datasets, self.build.name)
         sources = gather(
-            self.build, self.config, listing, self.config.short_edge, meanwhile=self._decode_early
+            self.build,
+            self.config,
+            listing,
+            self.config.short_edge,
+            meanwhile=self._decode_early,
+            audio=audio,
+            captions=captions,
         )
         if self.config.labels == "folders":
             label_by_folders(sources)
@@ -151,7 +158,7 @@ class VideoBuilder(Builder[VideoConfig]):
     def foreign(cls, path: Path) -> Foreign | None:
         if not (path / "_versions").is_dir() or latest_version(path) is None:
             return None
-        table = lance.dataset(path)
+        table = open_table(path)
         facts = {
             "rows": table.count_rows(),
             "fragments": len(table.get_fragments()),

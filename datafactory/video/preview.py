@@ -4,13 +4,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import lance
 import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
 from datafactory.cards.sheets import contact_sheet
 from datafactory.pipeline.progress import clock
+from datafactory.store.tables import open_table
 from datafactory.video.table import EPISODES
 
 _ROWS, _COLUMNS, _CELL = 6, 6, (176, 99)
@@ -38,7 +38,7 @@ def _caption(episode: dict[str, Any]) -> str:
 
 def _frames(folder: Path, episode: dict[str, Any]) -> list[Image.Image]:
     rows = _spread(episode["first_row"] + np.arange(episode["frames"]), _COLUMNS)
-    jpegs = lance.dataset(folder / f"{episode['split']}.lance").take(rows, columns=["frame"])["frame"]
+    jpegs = open_table(folder / f"{episode['split']}.lance").take(rows, columns=["frame"])["frame"]
     pictures = [Image.open(BytesIO(jpeg)) for jpeg in jpegs.to_pylist()]
     for picture in pictures:
         picture.draft("RGB", _CELL)

@@ -1,0 +1,62 @@
+"""Giving each source that is in a bucket a local copy."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+
+from datafactory.bucket.client import Conflict
+from datafactory.bucket.objects import concurrently
+from datafactory.bucket.transfers import Copies
+from datafactory.pipeline.build import Build
+from datafactory.pipeline.progress import Activity
+from datafactory.pipeline.source import Source
+from datafactory.sources.listing import Listed
+
+_Object = tuple[str, str, int]  # the address, the ETag and the size
+
+
+def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fetched: str) -> None:
+    """Set each source's `path`. An outage or a refusal stops the build, since no source is to blame for it."""
+    copies = Copies(build.layout.downloads)
+    sharing: dict[_Object, list[Source]] = defaultdict(list)
+    for listed, source in wanted:
+        source.url = listed.name
+        sharing[listed.name, listed.etag or "", listed.size].append(source)
+
+    missing = [each for each in sharing if not copies.has(*each)]
+    if build.planned:
+        for each in missing:
+            for source in sharing.pop(each):
+                source.skip(not_fetched)
+    else:
+        for each, reason in _fetch(build, copies, missing).items():
+            for source in sharing.pop(each):
+                source.fail(reason)
+    for each, sources in sharing.items():
+        path = copies.path(*each)
+        mtime_ns = os.stat(path).st_mtime_ns
+        for source in sources:
+            source.path, source.mtime_ns = path, mtime_ns
+
+
+def _fetch(build: Build, copies: Copies, missing: list[_Object]) -> dict[_Object, str]:
+    """Returns why some could not be fetched."""
+
+    def fetch(each: _Object) -> str | None:
+        try:
+            copies.fetch(*each)
+        except Conflict:
+            return "changed during the build; build again when it is complete"
+        except FileNotFoundError:
+            return "vanished during the build"
+        return None
+
+    activity = Activity(f"{build.name}: Fetching", sum(size for _, _, size in missing), "bytes")
+    failures = {}
+    for each, reason in zip(missing, concurrently(fetch, missing), strict=True):
+        if reason:
+            failures[each] = reason
+        activity.done += each[2]
+        activity.finished = each is missing[-1]
+        build.tell(activity)
+    return failures
