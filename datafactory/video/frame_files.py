@@ -15,7 +15,8 @@ PACK_BYTES = 64_000_000
 
 _BATCH_ROWS = 32
 # JPEGs do not compress, and stored plainly each one is a single read.
-_PLAIN = {"lance-encoding:compression": "none", "lance-encoding:structural-encoding": "fullzip"}
+# Keep to one key: Lance writes several in a random order, so the same frames would give other bytes.
+_PLAIN = {"lance-encoding:compression": "none"}
 _SCHEMA = pa.schema([pa.field("frame", pa.binary(), metadata=_PLAIN)])
 
 
