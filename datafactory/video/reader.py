@@ -1,10 +1,13 @@
 """Read any frames of a source video, as a player shows them."""
 
+import math
 import operator
 import os
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +18,9 @@ from datafactory.video.decoding.container import Source
 from datafactory.video.decoding.frames import Damaged, FrameDecoder
 from datafactory.video.decoding.index import index_video
 from datafactory.video.decoding.picture import Renderer
+
+_MAX_SPARE_BYTES = 128 << 20
+_spare: deque[np.ndarray] = deque(maxlen=1)
 
 
 class VideoReader:
@@ -74,13 +80,13 @@ class VideoReader:
         for row, index in enumerate(indices):
             rows.setdefault(self._position(index), []).append(row)
         positions = sorted(rows)
-        batch = np.empty((sum(map(len, rows.values())), self.height, self.width, 3), np.uint8)
+        batch = _new_batch((sum(map(len, rows.values())), self.height, self.width, 3))
         with self._decoding() as decoder:
             for position, frame in zip(positions, decoder.frames(np.array(positions)), strict=True):
                 if isinstance(frame, Damaged):
                     raise BadInput(f"frame {position} cannot be read: {frame.reason}")
                 first, *repeats = rows[position]
-                batch[first] = self._renderer.rgb(frame)
+                self._renderer.rgb(frame, out=batch[first])
                 for row in repeats:
                     batch[row] = batch[first]
         return batch
@@ -149,6 +155,20 @@ class VideoReader:
             yield
         except BadInput as error:
             raise BadInput(f"{self.name}: {error}") from error
+
+
+def _new_batch(shape: tuple[int, ...]) -> np.ndarray:
+    """Reuse the memory of a batch that nothing refers to any more. New pages cost more than filling them."""
+    size, memory = math.prod(shape), None
+    with suppress(IndexError):
+        memory = _spare.pop()
+    if memory is None or len(memory) != size:
+        memory = np.empty(size, np.uint8)
+    # Every view of the batch keeps `owner` alive, because NumPy does not look through a memoryview.
+    owner = np.frombuffer(memory.data, np.uint8)
+    if size <= _MAX_SPARE_BYTES:
+        weakref.finalize(owner, _spare.append, memory)
+    return owner.reshape(shape)
 
 
 def at_least(lowest: int, name: str, value: Any) -> int:

@@ -53,6 +53,12 @@ def test_iteration_is_not_disturbed_by_reads_in_between_or_by_writes_to_its_fram
     assert number == FRAMES - 1
 
 
+def test_a_batch_is_never_overwritten_while_any_view_of_it_lives(reader):
+    kept = [reader[[number, 0]][0, ::2] for number in range(6)]
+    lent = [memoryview(reader[[number, 0]]) for number in range(6)]
+    assert numbers(kept) == numbers(np.asarray(view)[0] for view in lent) == list(range(6))
+
+
 def test_reading_frame_by_frame_never_seeks_back(monkeypatch):
     reader = VideoReader(clip("h264_open.mp4"))
     reader[0]

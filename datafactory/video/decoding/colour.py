@@ -27,6 +27,7 @@ _RED_AND_BLUE_WEIGHTS = {
 _BT2020_PRIMARIES = 9
 _FRACTION_BITS = 7  # The most for which the sums below fit 16 bits.
 _ONE = 1 << _FRACTION_BITS
+_HARMLESS_SHARE = 0.01  # Of pixels beyond black or white: too few to move a channel's mean.
 
 
 def is_tagged(frame: av.VideoFrame) -> bool:
@@ -72,7 +73,30 @@ def to_jpeg_colours(planes: Planes, matrix: Colorspace, is_full_range: bool) -> 
     luma *= gain  # It may wrap around; the offset brings it back.
     row_pairs = luma.reshape(len(u), 2, -1)
     row_pairs += (to_luma.view(np.uint16) * np.uint32(0x10001)).view(np.int16)[:, None]  # Each value twice.
+    if _is_out_of_range(luma[::8, ::8]).mean() > _HARMLESS_SHARE:
+        _clip_as_rgb(luma, blue, red)
     return Planes(_to_bytes(luma)[:height, :width], _to_bytes(blue), _to_bytes(red))
+
+
+def _is_out_of_range(centred: np.ndarray) -> np.ndarray:
+    return np.abs(centred) > 130 * _ONE
+
+
+def _clip_as_rgb(luma: np.ndarray, blue: np.ndarray, red: np.ndarray) -> None:
+    """Cameras record above white. A player clips each of R, G and B there; clipping luma leaves a tint."""
+    is_tinted = (np.abs(blue) > _ONE) | (np.abs(red) > _ONE)
+    rows, columns = np.divmod(np.flatnonzero(_is_out_of_range(luma[::2, ::2]) & is_tinted), blue.shape[1])
+    width = luma.shape[1]
+    blocks = 2 * (rows * width + columns) + np.array([[0], [1], [width], [width + 1]])
+    y, u, v = (
+        part.astype(np.float32) for part in (luma.take(blocks), blue[rows, columns], red[rows, columns])
+    )
+    from_rgb = _from_rgb(Colorspace.ITU601).astype(np.float32)
+    rgb = [
+        (y + (u * of_u + v * of_v)).clip(-128 * _ONE, 127 * _ONE) for _, of_u, of_v in np.linalg.inv(from_rgb)
+    ]
+    y, u, v = (rgb[0] * r + rgb[1] * g + rgb[2] * b for r, g, b in from_rgb)
+    luma.reshape(-1)[blocks], blue[rows, columns], red[rows, columns] = y, u.mean(axis=0), v.mean(axis=0)
 
 
 def _to_bytes(centred: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ import numpy as np
 
 from datafactory.video.decoding.bitstream import BROKEN, DISPOSABLE, LEADING
 from datafactory.video.decoding.container import Source
+from datafactory.video.decoding.losses import LOST
 from datafactory.video.decoding.seeking import PacketReader
-from datafactory.video.decoding.timeline import LOST
 
 if TYPE_CHECKING:
     from datafactory.video.decoding.index import VideoIndex
@@ -103,13 +103,10 @@ class FrameDecoder:
             for primer in primers[primers <= key][-1:].tolist():
                 self._reader.move_to(primer)
                 with suppress(av.FFmpegError):
-                    self._context().decode(self._reader.read())
+                    self._reader.decoder.decode(self._reader.read())
         self._reader.move_to(key)
-        self._context().flush_buffers()
+        self._reader.decoder.flush_buffers()
         self._reset(key)
-
-    def _context(self) -> av.VideoCodecContext:
-        return self._reader.track.codec_context
 
     def _advance(self) -> bool:
         """Give the decoder one more packet, or drain it at the end. False when nothing is left to do."""
@@ -118,7 +115,7 @@ class FrameDecoder:
             if not self._awaited:
                 return False
             with suppress(av.FFmpegError):
-                self._receive(self._context().decode(None))
+                self._receive(self._reader.decoder.decode(None))
             for missing in list(self._awaited):
                 self._fail(missing)
             return True
@@ -133,7 +130,7 @@ class FrameDecoder:
             self._awaited[number] = position
         packet.pts = packet.dts = number
         try:
-            self._receive(self._context().decode(packet))
+            self._receive(self._reader.decoder.decode(packet))
         except av.FFmpegError:
             self._fail(number)
         return True

@@ -1,7 +1,7 @@
 """From frame positions to JPEGs."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 import numpy as np
@@ -24,15 +24,24 @@ def encode_jpegs(
     short_edge: int,
     quality: int,
     decoder: str,
+    on_grey: Callable[[np.ndarray], object] = lambda _: None,
 ) -> Iterator[bytes | Damaged]:
-    """One item for each of the increasing positions. No item depends on which others are asked for."""
+    """One item for each of the increasing positions. No item depends on which others are asked for.
+
+    `on_grey` is shown the luma of each frame just before its JPEG is yielded.
+    """
     positions, size = np.asarray(positions, np.int64), stored_size(index, short_edge)
     if decoder == "decord":
         from datafactory.video.decoding.recipe import recipe_jpegs
 
-        yield from recipe_jpegs(path, index, positions, size, quality)
+        for jpeg in recipe_jpegs(path, index, positions, size, quality):
+            if not isinstance(jpeg, Damaged):
+                on_grey(simplejpeg.decode_jpeg(jpeg, colorspace="GRAY")[..., 0])
+            yield jpeg
     elif decoder == "pyav":
         for planes in scaled_planes(path, index, positions, size):
+            if not isinstance(planes, Damaged):
+                on_grey(planes[0])
             yield (
                 planes if isinstance(planes, Damaged) else simplejpeg.encode_jpeg_yuv_planes(*planes, quality)
             )

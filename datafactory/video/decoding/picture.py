@@ -13,6 +13,7 @@ from datafactory.video.decoding.index import VideoIndex
 _FAST = Interpolation.BILINEAR
 _ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 _SAME_SHAPE_TOLERANCE = 0.05
+_PIXEL = np.dtype("V3")  # NumPy turns whole pixels twice as fast as single bytes.
 
 
 class Renderer:
@@ -23,8 +24,8 @@ class Renderer:
         self._scaled_size = size[::-1] if index.transpose else size
         self._scaler, self._from_rgb = VideoReformatter(), VideoReformatter()
 
-    def rgb(self, frame: av.VideoFrame) -> np.ndarray:
-        """(H, W, 3) bytes, as a view that may not be contiguous."""
+    def rgb(self, frame: av.VideoFrame, out: np.ndarray | None = None) -> np.ndarray:
+        """Contiguous (H, W, 3) bytes."""
         frame = _deinterlaced(frame)
         height, width = self._fitted_size(frame)
         if tonemap.needs_mapping(frame):
@@ -36,13 +37,15 @@ class Renderer:
         if (height, width) != self._scaled_size:
             rows, columns = self._scaled_size[0] - height, self._scaled_size[1] - width
             picture = np.pad(picture, [(bar // 2, bar - bar // 2) for bar in (rows, columns, 0)])
-        return self._upright(picture)
+        out = np.empty((*self.size, 3), np.uint8) if out is None else out
+        out.view(_PIXEL)[:] = self._upright(picture.view(_PIXEL))
+        return out
 
     def planes(self, frame: av.VideoFrame) -> Planes:
         """What a JPEG holds. Colours are changed after scaling, and only unusual frames go through RGB."""
         if tonemap.needs_mapping(frame) or self._fitted_size(frame) != self._scaled_size:
             scaled = self._from_rgb.reformat(
-                av.VideoFrame.from_ndarray(np.ascontiguousarray(self.rgb(frame))),
+                av.VideoFrame.from_ndarray(self.rgb(frame)),
                 format="yuv420p",
                 dst_colorspace=Colorspace.ITU601,
                 dst_color_range=ColorRange.MPEG,

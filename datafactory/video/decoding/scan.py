@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from datafactory.errors import BadInput
 from datafactory.video.decoding.bitstream import BROKEN, DISPOSABLE, HIDDEN, KEY, Inspector
-from datafactory.video.decoding.container import codec_name
+from datafactory.video.decoding.container import BYTE_STREAMS, codec_name
 
 NO_TIME = np.iinfo(np.int64).min
 _LOG_LOCK = threading.Lock()
@@ -100,6 +100,8 @@ def scan_packets(container: InputContainer, track: av.VideoStream) -> Scan:
         raise BadInput("has no keyframe to start from" if flags else "has no frames")
     sizes, offsets, all_pts, all_dts, trimmed = np.frombuffer(rows, np.int64).reshape(-1, 5).T
     all_flags = np.frombuffer(flags, np.uint8)
+    if corrupt[-1:] == [len(flags) - 1] and container.format.name not in BYTE_STREAMS:
+        raise BadInput("is cut short: it ends inside a frame; copy or download it again")
     corrupt = [number for number in corrupt if number < len(flags) - 1]  # A recording may stop anywhere.
     for number in corrupt:
         # Stream segments joined end to end restart their counters, just before a keyframe, with no loss.

@@ -25,37 +25,51 @@ class PacketReader:
         self._source, self._index = source, index
         self.keys = np.flatnonzero(index.packet_flags & KEY)
         self._open()
+        self.decoder = self._track.codec_context
 
     def close(self) -> None:
         self._container.close()
 
     def reopen(self) -> None:
-        """Go back to packet 0, with a new decoder in `track`."""
-        self.close()
-        self._open()
+        """Go back to packet 0, with a new `decoder`."""
+        self._rewind()
+        self.decoder = self._track.codec_context
 
     def read(self) -> av.Packet:
         packet = next(self._packets, None)
-        if packet is None or packet.size != self._index.packet_sizes[self.next_number]:
+        if packet is not None and packet.size == self._index.packet_sizes[self.next_number]:
+            self.next_number += 1
+            return packet
+        if not self._has_sought:
             raise BadInput("has changed since it was indexed")
-        self.next_number += 1
-        return packet
+        # How a demuxer gets over damage can depend on where it started, so go the way the index went.
+        number = self.next_number
+        self._rewind()
+        self._read_up_to(number)
+        return self.read()
 
     def move_to(self, number: int) -> None:
-        """Make `number` the next packet. This may replace `track`."""
+        """Make `number` the next packet."""
         if not 0 <= number - self.next_number <= _READ_THROUGH_PACKETS:
             target = int(np.searchsorted(self.keys, number, "right")) - 1
             tries = [key for back in (0, 1, 2, 8, 64) if (key := target - back) >= 0]
             if not any(self._seek(key, target) for key in tries):
-                self.reopen()
+                self._rewind()
+        self._read_up_to(number)
+
+    def _read_up_to(self, number: int) -> None:
         while self.next_number < number:
             self.read()
 
+    def _rewind(self) -> None:
+        self.close()
+        self._open()
+
     def _open(self) -> None:
         self._container = open_container(self._source)
-        self.track = video_track(self._container)
-        self._packets: Iterator[av.Packet] = packets(self._container, self.track)
-        self.next_number = 0
+        self._track = video_track(self._container)
+        self._packets: Iterator[av.Packet] = packets(self._container, self._track)
+        self.next_number, self._has_sought = 0, False
 
     def _seek(self, key: int, target: int) -> bool:
         """Aim at one keyframe, and say whether a known one, no later than the target, was found."""
@@ -64,12 +78,13 @@ class PacketReader:
         by_bytes = name in BYTE_STREAMS
         if offset < 0 or (ticks == NO_TIME and not by_bytes):
             return False
+        self._has_sought = True
         try:
             if by_bytes:
                 self._container.seek(offset, unsupported_byte_offset=True)
             else:
-                self._container.seek(ticks, stream=self.track)
-            following = packets(self._container, self.track)
+                self._container.seek(ticks, stream=self._track)
+            following = packets(self._container, self._track)
             for packet in following:
                 found = self._identify(packet, by_time="mov" in name)
                 if found is not None and found <= target:

@@ -10,18 +10,21 @@ from av.container import InputContainer
 
 from datafactory.errors import BadInput
 from datafactory.video.decoding.bitstream import BROKEN, DISPOSABLE, HIDDEN, KEY, LEADING
-from datafactory.video.decoding.container import RAW_FORMATS, Source, codec_name, open_container, video_track
+from datafactory.video.decoding.container import (
+    BYTE_STREAMS,
+    RAW_FORMATS,
+    Source,
+    codec_name,
+    open_container,
+    video_track,
+)
+from datafactory.video.decoding.losses import with_lost_frames
 from datafactory.video.decoding.scan import NO_TIME, Scan, packets
 
-LOST = -1
-"""Stands for the packet of a frame that a damaged file no longer holds."""
-
-_NO_DISPLAY_TIMES = RAW_FORMATS | {"avi", "asf"}
-_RESTARTING_CLOCKS = {"mpegts", "mpeg"}
+_NO_DISPLAY_TIMES = {"avi", "asf"}
 _CLOCK_JUMP_SECONDS = 10
 _DEFAULT_RATE = 25
 _MAX_RATE = 10_000
-_MAX_LOST_FRAMES = 100_000
 _INTERLACED_FIELD_ORDERS = range(2, 6)
 
 
@@ -36,39 +39,46 @@ class Timeline:
 
 def build_timeline(source: Source, container: InputContainer, track: av.VideoStream, scan: Scan) -> Timeline:
     """Order frames by timestamp, or by decoding where that cannot be trusted. Completes `scan.flags`."""
-    numbers = np.flatnonzero(scan.flags & HIDDEN == 0)
-    if not len(numbers):
+    name, numbers = container.format.name, np.flatnonzero(scan.flags & HIDDEN == 0)
+    shown = numbers[~scan.trimmed[numbers]]
+    if not len(shown):
         raise BadInput("has no frames")
-    name, tick_seconds = container.format.name, float(track.time_base or 1)
-    has_times = name not in RAW_FORMATS and bool((scan.ticks[numbers] != NO_TIME).all())
-    times, shown = scan.ticks * tick_seconds, numbers[~scan.trimmed[numbers]]
-    if has_times and len(shown):
-        if name != "avi" and not name.startswith("mov"):
-            jump = _CLOCK_JUMP_SECONDS if name in _RESTARTING_CLOCKS else np.inf
-            times[shown] = _join_clocks(times[shown], scan.flags[shown] & KEY > 0, jump)
-        has_times = np.ptp(times[shown]) * _MAX_RATE >= len(shown) - 1
-    rate = float(track.guessed_rate or 0)
-    rate = rate if 0 < rate <= 240 else _DEFAULT_RATE
-    must_decode = _must_decode(name, track, scan, times[shown] if has_times else None)
-
+    times = _packet_seconds(name, track, scan, shown)
     with closing(_decode(source, scan)) as decoded:
         sample = next(decoded, None)
         if sample is None:
             raise BadInput("has no frame that can be decoded")
-        if must_decode:
+        is_interlaced = sample.interlaced_frame or track.codec_context.field_order in _INTERLACED_FIELD_ORDERS
+        # An interlaced H.264 packet may hold both fields of a frame, or one that the other needs.
+        may_split_frames = is_interlaced and codec_name(track) == "h264"
+        if may_split_frames:
+            scan.flags &= ~np.uint8(DISPOSABLE)
+        if may_split_frames or _must_decode(name, track, scan, None if times is None else times[shown]):
             order = _with_broken([sample.pts, *(frame.pts for frame in decoded)], scan)
-    if not must_decode:
-        order = numbers[np.argsort(times[numbers], kind="stable")] if has_times else numbers
-        if sample.pts is not None and sample.pts >= scan.first:
+        else:
+            order = numbers if times is None else numbers[np.argsort(times[numbers], kind="stable")]
             order = _without_undecodable_start(order, scan.first, sample.pts)
     _mark_leading(scan, order)
     order = order[~scan.trimmed[order]]
-    if not len(order):
-        raise BadInput("has no frames")
-    seconds = np.sort(times[order]) if has_times else np.arange(len(order)) / rate
-    if scan.lost_packets and len(order) > 2:
-        order, seconds = _with_lost_frames(order, seconds, scan)
+    if times is None:
+        rate = float(track.guessed_rate or 0)
+        return Timeline(order, np.arange(len(order)) / (rate if 0 < rate <= 240 else _DEFAULT_RATE), sample)
+    seconds = np.sort(times[order])
+    if scan.lost_packets:
+        stated_seconds = None if name in BYTE_STREAMS else (container.duration or 0) / av.time_base
+        order, seconds = with_lost_frames(order, seconds, scan, stated_seconds)
     return Timeline(order, seconds, sample)
+
+
+def _packet_seconds(name: str, track: av.VideoStream, scan: Scan, shown: np.ndarray) -> np.ndarray | None:
+    """Each packet's time, or None when the file has no usable timestamps."""
+    if name in RAW_FORMATS or (scan.ticks[shown] == NO_TIME).any():
+        return None
+    times = scan.ticks * float(track.time_base or 1)
+    if name != "avi" and not name.startswith("mov"):
+        jump = _CLOCK_JUMP_SECONDS if name in BYTE_STREAMS else np.inf
+        times[shown] = _join_clocks(times[shown], scan.flags[shown] & KEY > 0, jump)
+    return times if np.ptp(times[shown]) * _MAX_RATE >= len(shown) - 1 else None
 
 
 def _must_decode(name: str, track: av.VideoStream, scan: Scan, times: np.ndarray | None) -> bool:
@@ -76,8 +86,6 @@ def _must_decode(name: str, track: av.VideoStream, scan: Scan, times: np.ndarray
     context = track.codec_context
     if not scan.knows_codec:
         return not context.codec.intra_only
-    if codec_name(track) == "h264" and context.field_order in _INTERLACED_FIELD_ORDERS:
-        return True  # A packet may hold one field or two.
     if not context.has_b_frames:
         return False
     if times is None or name in _NO_DISPLAY_TIMES or (scan.pts[scan.flags & HIDDEN == 0] == NO_TIME).any():
@@ -122,7 +130,7 @@ def _with_broken(decoded: list[int | None], scan: Scan) -> np.ndarray:
     return np.insert(order, np.searchsorted(np.maximum.accumulate(order), missing), missing)
 
 
-def _without_undecodable_start(order: np.ndarray, first: int, first_decoded: int) -> np.ndarray:
+def _without_undecodable_start(order: np.ndarray, first: int, first_decoded: int | None) -> np.ndarray:
     """Drop the frames before the first keyframe when they lean on pictures from before the recording."""
     before_key = order[: int(np.argmax(order == first))]
     return order if first_decoded in before_key else order[len(before_key) :]
@@ -146,21 +154,3 @@ def _join_clocks(times: np.ndarray, is_key: np.ndarray, jump_seconds: float) -> 
     for number in range(1, len(parts)):
         parts[number] = parts[number] - parts[number].min() + parts[number - 1].max() + step
     return np.concatenate(parts)
-
-
-def _with_lost_frames(order: np.ndarray, seconds: np.ndarray, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """In a file known to have lost packets, fill each gap in time and flag the packets around it."""
-    steps = np.diff(seconds)
-    usual = float(np.median(steps))
-    if not usual:
-        return order, seconds
-    gaps = np.flatnonzero(steps > 1.5 * usual)
-    reach = int((np.maximum.accumulate(order) - order).max())
-    for gap in gaps:
-        before, after = sorted(order[gap : gap + 2])
-        resumes = after if scan.flags[after] & KEY else after + 1
-        around = scan.flags[max(before - reach, scan.first) : resumes]
-        around[:] = around & ~np.uint8(DISPOSABLE) | BROKEN
-    counts = np.minimum(np.rint(steps[gaps] / usual).astype(int) - 1, _MAX_LOST_FRAMES // max(len(gaps), 1))
-    order = np.insert(order, np.repeat(gaps + 1, counts), LOST)
-    return order, np.interp(np.arange(len(order)), np.flatnonzero(order != LOST), seconds)

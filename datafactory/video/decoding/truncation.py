@@ -57,11 +57,15 @@ def _read(file: BinaryIO, offset: int, count: int) -> bytes:
 def _mp4_size(file: BinaryIO, size: int) -> int:
     """Where the last box that holds or lists samples ends. Phones append other data after those."""
     offset = promised = 0
+    is_fragmented = False
     while offset < size:
         length, kind, long_length = struct.unpack(">I4sQ", _read(file, offset, 16))
         length = long_length if length == 1 else length
+        if is_fragmented and offset + 8 <= size and not kind.strip().isalnum():
+            raise BadInput(f"is damaged at byte {offset:,}, and the list of its later frames is lost")
         if length < 8:
             break
+        is_fragmented |= kind == b"moof"
         if kind in (b"mdat", b"moov", b"moof"):
             promised = max(promised, offset + length)
         elif kind == b"sidx" and 40 <= length < 1 << 20:

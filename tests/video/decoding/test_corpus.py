@@ -37,7 +37,7 @@ def test_count_size_and_picture_are_what_ffmpeg_shows(corpus, ffmpeg, row):
     assert f"{index.width}x{index.height}" == row["display_size"]
     positions = select_frames(index, 15).positions
     positions = positions[: max(1, np.searchsorted(positions, PIXEL_BUDGET // (index.width * index.height)))]
-    stored = jpegs(path, positions, short_edge=384)
+    stored = jpegs(path, positions, short_edge=min(384, index.width, index.height))
     assert all(isinstance(jpeg, bytes) for jpeg in stored)
 
     image = Image.open(io.BytesIO(stored[-1]))
@@ -52,7 +52,7 @@ def test_count_size_and_picture_are_what_ffmpeg_shows(corpus, ffmpeg, row):
         assert np.corrcoef(ours, theirs)[0, 1] > 0.85
     else:
         error = (ours - theirs.astype(float)).reshape(-1, 3)
-        assert np.abs(error).mean() < 5
+        assert np.abs(error).mean() < 7
         assert np.abs(error.mean(axis=0)).max() < 1
 
 

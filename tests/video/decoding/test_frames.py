@@ -98,7 +98,7 @@ def test_an_overwritten_stretch_gives_right_frames_or_damaged_ones_from_any_star
     spans, data = packet_spans(clip(kind)), bytearray(clip(kind).read_bytes())
     offsets = [offset for offset, _ in spans[28:] if offset is not None]
     start = offsets[0] + 20
-    length = max(offsets[3] - start, 600)
+    length = 2100 if kind.endswith(".mpg") else max(offsets[3] - start, 600)
     data[start : start + length] = bytes(length) if fill == "zeros" else random.Random(0).randbytes(length)
     (path := tmp_path / kind).write_bytes(data)
     index = index_video(path)
@@ -108,6 +108,25 @@ def test_an_overwritten_stretch_gives_right_frames_or_damaged_ones_from_any_star
     assert found[:16] == expected[:16]
     assert found[-1] == expected[-1]
     assert_any_slice_agrees(path, found)
+
+
+@pytest.mark.parametrize("kind", ["h264.mp4", "h264_open.mkv", "vp9.webm", "h264.flv"])
+def test_a_download_that_left_zeros_in_place_of_its_end_is_not_a_shorter_video(kind, tmp_path):
+    data, spans = bytearray(clip(kind).read_bytes()), packet_spans(clip(kind))
+    start, end = spans[55][0] + 20, sum(spans[-1])
+    data[start:end] = bytes(end - start)
+    (path := tmp_path / kind).write_bytes(data)
+    found = numbers(path)
+    assert (found[:45], found[60:FRAMES]) == (list(range(45)), [None] * 20)
+
+
+def test_a_fragmented_mp4_that_lost_a_fragments_header_is_refused(tmp_path):
+    data = bytearray(clip("h264_fragments.mp4").read_bytes())
+    at = data.rindex(b"moof") - 4
+    data[at : at + 64] = bytes(64)
+    (path := tmp_path / "a.mp4").write_bytes(data)
+    with pytest.raises(BadInput, match=f"damaged at byte {at:,}"):
+        index_video(path)
 
 
 @pytest.mark.parametrize("kind", ["h264_open.ts", "hevc_open.ts", "mpeg2.m2ts", "h264_open.h264"])

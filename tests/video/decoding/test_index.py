@@ -51,7 +51,16 @@ def test_any_file_name_is_only_a_name(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "kind",
-    ["h264.mp4", "h264_fragments.mp4", "h264_open.mkv", "vp9.webm", "h264.flv", "h264.avi", "wmv2.wmv"],
+    [
+        "h264.mp4",
+        "h264_fragments.mp4",
+        "h264_open.mkv",
+        "vp9.webm",
+        "h264.flv",
+        "h264.avi",
+        "wmv2.wmv",
+        "vp9.ivf",
+    ],
 )
 @pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
 def test_a_file_cut_short_is_refused(kind, share):

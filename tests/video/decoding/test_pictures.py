@@ -62,6 +62,15 @@ def test_untagged_video_is_bt709_when_hd_and_bt601_otherwise(ffmpeg, tmp_path, s
     assert stripe_colours(pixels(jpegs(path)[0]), 6) == pytest.approx(PATCHES, abs=4)
 
 
+def test_a_tinted_sky_above_white_is_clipped_as_a_player_clips_it(ffmpeg, tmp_path):
+    sky = ("-f", "lavfi", "-i", "nullsrc=s=64x64,format=yuv420p,geq=250:118:130", "-frames:v", 1)
+    run_ffmpeg(ffmpeg, *sky, "-qp", 0, path := tmp_path / "a.mp4")
+    shown = run_ffmpeg(
+        ffmpeg, "-i", path, "-vf", f"scale={ACCURATE}", "-pix_fmt", "rgb24", "-f", "rawvideo", "-"
+    )
+    assert pixels(jpegs(path, quality=100)[0]).mean(axis=(0, 1)) == pytest.approx(list(shown[:3]), abs=1)
+
+
 @pytest.mark.parametrize("transfer", ["smpte2084", "arib-std-b67"])
 def test_hdr_keeps_mid_tones_and_colour_and_rolls_off_highlights(ffmpeg, tmp_path, transfer):
     colours = np.array([(0, 0, 0), (60, 60, 60), (120, 120, 120), (150, 60, 50), (50, 130, 70), (255,) * 3])
