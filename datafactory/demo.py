@@ -27,7 +27,7 @@ def make_demo(folder: Path) -> Path:
         if not config.exists():
             kinds = [
                 import_module(f"datafactory.{kind}.demo")
-                for kind in KINDS
+                for kind in (*KINDS, "extraction")
                 if find_spec(f"datafactory.{kind}.demo")
             ]
             for kind in kinds:

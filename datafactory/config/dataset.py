@@ -1,6 +1,7 @@
 """The settings that mean the same for every kind of dataset."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar
@@ -74,6 +75,15 @@ class DatasetConfig(Model):
     """Rebuild when the sources change."""
     cookies: Text | None = None
     """A Netscape cookies file for downloads."""
+
+    @property
+    def upstream(self) -> str | None:
+        """The dataset that this one is made from, and so is built after."""
+        return None
+
+    def reference_fault(self, datasets: Mapping[str, "DatasetConfig"]) -> tuple[list[str], str] | None:
+        """The place of a wrong mention of another dataset, and what is wrong with it."""
+        return None
 
     def settings(self) -> dict[str, Any]:
         """The settings that can change what is published."""

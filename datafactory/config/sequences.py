@@ -1,11 +1,30 @@
 """The settings of `kind: sequences`."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from datafactory.config.dataset import DatasetConfig, Model, Number, Text, Texts, as_list, nearest
+from datafactory.config.extraction import (
+    FUNCTION,
+    Acoustic,
+    Custom,
+    Extracted,
+    Visual,
+    Words,
+    WordVectors,
+    modality_tag,
+)
 from datafactory.config.recipes import RECIPES, STANDARD_FOLDS
 
 REDUCERS = ("mean", "weighted_mean", "max", "min", "std", "first", "last")
@@ -28,7 +47,7 @@ _SUFFIXES = ("_mask", "_intervals", "_spans")
 
 
 def _reducer(name: str) -> str:
-    if name not in REDUCERS and not re.fullmatch(r".+:[^\W\d]\w*", name):
+    if name not in REDUCERS and not FUNCTION.fullmatch(name):
         raise ValueError(f"cannot collapse by '{name}'. {nearest(name, [*REDUCERS, 'module:function'])}")
     return name
 
@@ -56,6 +75,15 @@ class SequenceFile(Model):
 File = Annotated[
     SequenceFile, BeforeValidator(lambda file: {"path": file} if isinstance(file, str) else file)
 ]
+Modality = Annotated[
+    Annotated[File, Tag("(file)")]
+    | Annotated[Words, Tag("(words)")]
+    | Annotated[WordVectors, Tag("(word_vectors)")]
+    | Annotated[Acoustic, Tag("(acoustic)")]
+    | Annotated[Visual, Tag("(visual)")]
+    | Annotated[Custom, Tag("(custom)")],
+    Discriminator(modality_tag),
+]
 
 
 class SequencesConfig(DatasetConfig):
@@ -66,7 +94,7 @@ class SequencesConfig(DatasetConfig):
     """Fills in `modalities`, `pivot`, `labels` and `folds`. What is written beside it wins."""
     mirror: Text | None = None
     """Where the recipe's files are: a folder, or a URL laid out like the original host."""
-    modalities: Annotated[dict[Text, File], Field(min_length=1)]
+    modalities: Annotated[dict[Text, Modality], Field(min_length=1)]
     pivot: Text | None = None
     """The modality whose rows the others are put on. Without one they go straight to the labels."""
     collapse: Annotated[dict[Text, Reducers], BeforeValidator(_by_modality)] = Field({EVERY_OTHER: ("mean",)})
@@ -80,6 +108,48 @@ class SequencesConfig(DatasetConfig):
     formats: Annotated[tuple[Literal["lance", "csd"], ...], BeforeValidator(as_list), Field(min_length=1)] = (
         "lance",
     )
+
+    @property
+    def extracted(self) -> dict[str, Extracted]:
+        return {name: each for name, each in self.modalities.items() if isinstance(each, Extracted)}
+
+    @property
+    def upstream(self) -> str | None:
+        return next((each.dataset for each in self.extracted.values()), None)
+
+    def words_of(self, vectors: WordVectors) -> str:
+        """The modality whose words these are the vectors of."""
+        names = [name for name, each in self.modalities.items() if isinstance(each, Words)]
+        if not names:
+            raise ValueError(
+                f"word vectors need words. Add `words: {{from: {vectors.dataset}, extract: words}}`."
+            )
+        if vectors.words not in names and (vectors.words or len(names) > 1):
+            raise ValueError(
+                f"say whose vectors they are with `words`. {nearest(vectors.words or '', names)}"
+            )
+        return vectors.words or names[0]
+
+    def reference_fault(self, datasets: Mapping[str, DatasetConfig]) -> tuple[list[str], str] | None:
+        videos = [name for name, each in datasets.items() if each.kind == "video"]
+        for name, each in self.extracted.items():
+            place, fix = ["modalities", name, "from"], "Add one with `kind: video`."
+            if each.dataset not in videos:
+                what = (
+                    "is not a video dataset" if each.dataset in datasets else "is not a dataset in this file"
+                )
+                return place, f"'{each.dataset}' {what}. {nearest(each.dataset, videos) if videos else fix}"
+            if each.dataset != self.upstream:
+                return (
+                    place,
+                    f"modalities come from '{self.upstream}' and '{each.dataset}'. Take all from one.",
+                )
+        if self.upstream and (self.folds or "splits" in self.model_fields_set):
+            return ["folds" if self.folds else "splits"], (
+                f"the splits follow those of '{self.upstream}', so that no video leaks between them. "
+                "Remove this, and set `splits` there or give its manifest a split column."
+            )
+        return None
 
     def reducers(self, modality: str) -> tuple[str, ...]:
         return self.collapse.get(modality, self.collapse.get(EVERY_OTHER, ("mean",)))
@@ -99,7 +169,7 @@ class SequencesConfig(DatasetConfig):
 
     @field_validator("modalities")
     @classmethod
-    def _usable_names(cls, modalities: dict[str, SequenceFile]) -> dict[str, SequenceFile]:
+    def _usable_names(cls, modalities: dict[str, Modality]) -> dict[str, Modality]:
         taken = {*RESERVED_NAMES, *(name.lower() + suffix for name in modalities for suffix in _SUFFIXES)}
         for name in modalities:
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
@@ -122,8 +192,21 @@ class SequencesConfig(DatasetConfig):
             raise ValueError(
                 f"there is nothing to align to. Set `pivot` (such as {names[0]}), `labels` or both."
             )
+        for each in self.modalities.values():
+            if isinstance(each, WordVectors):
+                self.words_of(each)
         if self.mirror and not self.recipe:
             raise ValueError("`mirror` says where a recipe's files are. Set `recipe` too, or remove it.")
         if self.folds and self.splits != {"train": 1.0}:
             raise ValueError("`folds` and `splits` both say which video goes where. Remove one.")
         return self
+
+
+def download_needs(datasets: Mapping[str, DatasetConfig], videos: str) -> tuple[bool, tuple[str, ...]]:
+    """Whether any dataset needs the sound of this video dataset's downloads, and in which languages captions."""
+    readers = [
+        each for each in datasets.values() if isinstance(each, SequencesConfig) and each.upstream == videos
+    ]
+    modalities = [modality for each in readers for modality in each.extracted.values()]
+    languages = {each.language or "" for each in modalities if isinstance(each, Words)}
+    return any(each.needs_audio for each in modalities), tuple(sorted(languages))

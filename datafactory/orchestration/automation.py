@@ -62,7 +62,8 @@ def watch_sensor(project: Project, name: str, job_name: str) -> dg.SensorDefinit
             listing = builder_class(config.kind).listing(project, name)
         except DataFactoryError as error:
             return dg.SkipReason(str(error))
-        now = cache_key(ascii(listing.sources), config.settings()).hex()
+        settings = [project.datasets[each].settings() for each in project.with_upstream([name])]
+        now = cache_key(ascii(listing.sources), *settings).hex()
         cursor = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
         if now != cursor.seen:
             cursor.seen, cursor.seen_since = now, time.time()

@@ -13,6 +13,11 @@ from datafactory.pipeline.session import STALL_SECONDS, Session
 
 _RUN_SETTINGS = {
     "workers": dg.Field(int, default_value=0, description="Worker processes. 0 shares the usable cores."),
+    "cluster": dg.Field(
+        str,
+        default_value="",
+        description="A Ray head's HOST:PORT, `auto`, or `local`. Empty takes the config's `cluster`.",
+    ),
     "locked": dg.Field(
         bool, default_value=False, description="Build exactly what the lock file pins, or fail."
     ),
@@ -35,7 +40,7 @@ def build_defs(config: str | Path | Project | None = None) -> dg.Definitions:
         assets += import_module(f"{__package__}.{dataset.kind}").assets(DatasetAssets(project, name))
         job = dg.define_asset_job(
             job_name(name),
-            dg.AssetSelection.groups(name),
+            dg.AssetSelection.groups(*project.with_upstream([name])),
             description=f"Build, audit and publish {name}.",
             executor_def=dg.in_process_executor,
             tags={DATASET_TAG: name, ROOT_TAG: str(project.root)},

@@ -17,12 +17,24 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Result]]:
-    """Run each dataset's job, record it in the project's instance, and yield what came of it."""
+    """Run each dataset's job, record it in the project's instance, and yield what came of it.
+
+    A job also holds the dataset that its own is made from. That part is left out once it has been run.
+    """
     defs = build_defs(session.project)
     try:
         with open_instance(session.project) as instance:
             for name in names:
-                run = defs.resolve_job_def(job_name(name)).execute_in_process(
+                job = defs.resolve_job_def(job_name(name))
+                if session.project.datasets[name].upstream in names:
+                    own = {key for key in job.asset_layer.executable_asset_keys if key.path[0] == name}
+                    job = job.get_subset(asset_selection=own)
+                    try:
+                        session.require_upstream(name)
+                    except DataFactoryError:
+                        yield name, session.results[name]
+                        continue
+                run = job.execute_in_process(
                     _QUIET, instance, resources={RESOURCE: session}, raise_on_error=False
                 )
                 session.release()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from datafactory.config.extraction import Extracted, WordVectors
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
@@ -13,7 +14,7 @@ from datafactory.store.receipt import Receipt
 
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
-    names = list(dataset.config.modalities)
+    names, videos = list(dataset.config.modalities), dataset.config.upstream
     aligned = Output(
         "aligned",
         "Segments with every modality in step, audited before they are published.",
@@ -21,10 +22,26 @@ def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
         _aligned,
     )
     return [
-        *(dataset.step(name, partial(_modality, name), _summary(dataset, name), {"file"}) for name in names),
-        dataset.publish([aligned], deps=names),
+        *(_modality_asset(dataset, name) for name in names),
+        # Splits and frames are those of the published table.
+        dataset.publish([aligned], deps=names + ([dg.AssetKey([videos, "lance_table"])] if videos else [])),
         dataset.card(deps=["aligned"]),
     ]
+
+
+def _modality_asset(dataset: DatasetAssets, name: str) -> dg.AssetsDefinition:
+    modality, step, summary = (
+        dataset.config.modalities[name],
+        partial(_modality, name),
+        _summary(dataset, name),
+    )
+    if not isinstance(modality, Extracted):
+        return dataset.step(name, step, summary, {"file"})
+    deps: list[str | dg.AssetKey] = [dg.AssetKey([modality.dataset, "raw_videos"])]
+    deps += [dataset.config.words_of(modality)] if isinstance(modality, WordVectors) else []
+    return dataset.step(
+        name, step, f"Extracted from the videos of `{modality.dataset}`. {summary}", {"python"}, deps
+    )
 
 
 def _summary(dataset: DatasetAssets, name: str) -> str:
@@ -43,13 +60,17 @@ def _modality(name: str, builder: SequencesBuilder) -> tuple[object, Metadata]:
     failed = [each for each in builder.failures(tracks.failures) if each.source in names]
     files = [(source.name, source.size, source.sha256[:12]) for source in sources]
     dropped = ((each.video_id, each.reason) for each in tracks.dropped if each.modality == name)
-    return [[source.sha256 for source in sources], repr(builder.plan.rules[name])], {
+    notes = builder.from_videos.notes(name) if builder.from_videos else {}
+    noted = [(video, note) for note, videos in notes.items() for video in videos]
+    contents = [each.content for each in builder.inputs[name].videos.values() if each.pieces]
+    return [[source.sha256 for source in sources], repr(builder.plan.rules[name]), *contents], {
         "dagster/row_count": sum(each.rows for each in facts),
         "videos": len(facts),
         "coverage (%)": round(100 * sum(each.covered for each in facts) / (length or 1), 2),
         "non-finite values": sum(each.non_finite for each in facts),
         "sources": metadata.table(["source", "bytes", "sha256"], files),
         "left out": metadata.table(["video", "reason"], dropped),
+        **({"notes": metadata.table(["video", "note"], noted)} if noted else {}),
     } | ({"failures": metadata.failures(failed)} if failed else {})
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from datafactory.sequences.entries import Entry, Sequence
     from datafactory.sequences.folds import read_folds
     from datafactory.sequences.timed_table import read_timed_table
+    from datafactory.sequences.traced import read_frames
 
 __all__ = [
     "Alignment",
@@ -19,6 +20,7 @@ __all__ = [
     "load_folds",
     "read_csd",
     "read_folds",
+    "read_frames",
     "read_timed_table",
     "write_csd",
 ]
@@ -31,6 +33,7 @@ _MODULES = {
     "load_folds": "arrays",
     "read_csd": "csd",
     "read_folds": "folds",
+    "read_frames": "traced",
     "read_timed_table": "timed_table",
     "write_csd": "csd",
 }

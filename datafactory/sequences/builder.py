@@ -4,27 +4,29 @@ from collections import Counter
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from PIL import Image
 
 from datafactory.config import Project
 from datafactory.config.sequences import REDUCERS, SequencesConfig
 from datafactory.errors import BadInput
+from datafactory.extraction.footage import Footage
 from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES
 from datafactory.pipeline.draft import Details, Draft, Foreign
+from datafactory.pipeline.functions import UserFunction
 from datafactory.pipeline.gather import gather
 from datafactory.pipeline.source import Source
-from datafactory.sequences import audit, describe
+from datafactory.sequences import audit, describe, traced
 from datafactory.sequences.entries import decode
+from datafactory.sequences.extracted import FromVideos
 from datafactory.sequences.files import FOLDS, Files, find_files
 from datafactory.sequences.folds import read_folds
-from datafactory.sequences.functions import UserFunction
 from datafactory.sequences.output import TIMELINE, Output
 from datafactory.sequences.plan import Plan, make_plan, no_shared_video
 from datafactory.sequences.segments import LABELS, Dropped
-from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs, without_path
+from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs
 from datafactory.sources.listing import Listing
 from datafactory.store.blobs import blob_bytes
 from datafactory.store.receipt import Check, Receipt
@@ -34,16 +36,30 @@ _WRITTEN_BYTES_PER_SECOND = 2e8
 
 class SequencesBuilder(Builder[SequencesConfig]):
     VERSION = 1
-    LIBRARIES = ("deflate", "h5py", "pillow", "pylance")
+    LIBRARIES = (
+        "av",
+        "deflate",
+        "h5py",
+        "kaldi-native-fbank",
+        "pillow",
+        "praat-parselmouth",
+        "pylance",
+        "transformers",
+    )
     CHECKS: ClassVar[dict[str, str]] = {
         "no_failures": NO_FAILURES,
         "rows_in_step": "There are segments, and in each, every modality has one row for each pivot row.",
-        "splits_disjoint": "No video is in two splits.",
+        "splits_disjoint": "No video is in two splits, here or with the video dataset that it comes from.",
     }
 
     @classmethod
     def listing(cls, project: Project, name: str) -> Listing:
-        return find_files(project, name).listing
+        files, config = find_files(project, name).listing, cast(SequencesConfig, project.datasets[name])
+        return (
+            Listing(files.sources + Footage.listing(project, config), files.skipped)
+            if config.upstream
+            else files
+        )
 
     def gather(self) -> list[Source]:
         sources = gather(self.build, self.config, self._files.listing)
@@ -54,14 +70,19 @@ class SequencesBuilder(Builder[SequencesConfig]):
                     source.fail(
                         f"its sha256 is {source.sha256}, not {expected}. Replace or delete {source.path}"
                     )
-        return sources
+        return sources + (self.from_videos.footage.sources if self.from_videos else [])
+
+    @cached_property
+    def from_videos(self) -> FromVideos | None:
+        return FromVideos(self.build, self.config) if self.config.upstream else None
 
     @cached_property
     def plan(self) -> Plan:
         config, base = self.config, self.build.project.base
         collapse = {
             name: [
-                each if each in REDUCERS else UserFunction.find(each, base) for each in config.reducers(name)
+                each if each in REDUCERS else UserFunction.find(each, base, "collapse")
+                for each in config.reducers(name)
             ]
             for name in config.modalities
         }
@@ -73,8 +94,17 @@ class SequencesBuilder(Builder[SequencesConfig]):
     @cached_property
     def inputs(self) -> dict[str, Input]:
         """Each modality, and the labels."""
-        sources = {name: self._sources_of(name) for name in self.plan.rules}
-        return index_inputs(self.build, sources, self._files.settings)
+        extracted = self.config.extracted
+        sources = {name: self._sources_of(name) for name in self.plan.rules if name not in extracted}
+        inputs = index_inputs(self.build, sources, self._files.settings)
+        if self.from_videos:
+            inputs |= self.from_videos.inputs(
+                lambda video: (
+                    not self._exclusion(video) and all(video in each.videos for each in inputs.values())
+                ),
+                {name: self._sources_of(name)[0] for name in extracted if name in self._files.places},
+            )
+        return {name: inputs[name] for name in self.plan.rules}
 
     @cached_property
     def folds(self) -> dict[str, str] | None:
@@ -84,7 +114,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
         try:
             return read_folds(source.path) if source.usable else {}
         except BadInput as error:
-            source.fail(without_path(str(error), source))
+            source.fail(source.without_path(str(error)))
             return {}
 
     @cached_property
@@ -94,8 +124,10 @@ class SequencesBuilder(Builder[SequencesConfig]):
         shared, dropped = self.plan.shared_videos(ids)
         wanted = []
         for video in shared:
-            if pattern := next((each for each in self.config.exclude if fnmatchcase(video, each)), None):
+            if pattern := self._exclusion(video):
                 dropped.append(Dropped(video, None, None, f"the video is excluded by {pattern}"))
+            elif self.from_videos and (reason := self.from_videos.left_out(video)):
+                dropped.append(Dropped(video, None, None, reason))
             elif self.folds is not None and video not in self.folds:
                 dropped.append(Dropped(video, None, None, "the video is in no fold"))
             else:
@@ -105,7 +137,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
             Dropped(video, None, None, "the video is in a fold, but in no sequence") for video in absent
         ]
         if (
-            not wanted
+            not (shared if self.from_videos else wanted)
             and all(source.status != "failed" for source in self.sources)
             and not self.build.planned
         ):
@@ -124,10 +156,12 @@ class SequencesBuilder(Builder[SequencesConfig]):
             planned.seconds += written_bytes / _WRITTEN_BYTES_PER_SECOND
 
     def draft(self) -> Draft:
-        tracks = self.tracks
+        tracks, from_videos = self.tracks, self.from_videos
         words = self._label_words()
         self.ledger.number(word for counts in words.values() for word in counts)
-        if self.folds is None:
+        if from_videos:
+            fold_of, names = from_videos.folds(tracks)
+        elif self.folds is None:
             unit = LABELS if self.config.labels else self.plan.reference
             weights = {video: max(own[unit].facts.rows, 1) for video, own in tracks.videos.items()}
             strata = {video: counts.most_common(1)[0][0] for video, counts in words.items() if counts}
@@ -141,7 +175,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
         roles = [
             [role for role, at in self._files.places.items() if n in at] for n in range(len(self.sources))
         ]
-        return Draft(
+        draft = Draft(
             write=output.write,
             content=(repr(self.plan), folds),
             counts=output.counts,
@@ -149,6 +183,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
             failures=tracks.failures,
             source_columns={"used_as": [", ".join(role.strip("()") for role in own) for own in roles]},
         )
+        return from_videos.extend(draft, self.sources) if from_videos else draft
 
     @classmethod
     def audit(cls, folder: Path, receipt: Receipt) -> list[Check]:
@@ -169,7 +204,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
 
     @classmethod
     def details(cls, folder: Path, receipt: Receipt) -> Details:
-        return describe.details(folder, receipt)
+        return describe.details(folder, receipt) | traced.details(folder)
 
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:
@@ -178,6 +213,9 @@ class SequencesBuilder(Builder[SequencesConfig]):
     @cached_property
     def _files(self) -> Files:
         return find_files(self.build.project, self.build.name)
+
+    def _exclusion(self, video: str) -> str | None:
+        return next((pattern for pattern in self.config.exclude if fnmatchcase(video, pattern)), None)
 
     def _sources_of(self, role: str) -> list[Source]:
         return [self.sources[place] for place in self._files.places[role]]

@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import cast
 
 from datafactory.config import Project
+from datafactory.config.extraction import WordVectors
 from datafactory.config.recipes import HOST, RECIPES, STANDARD_FOLDS
 from datafactory.config.sequences import SequenceFile, SequencesConfig
 from datafactory.errors import ConfigError
@@ -29,7 +30,11 @@ class Files:
 
 def find_files(project: Project, name: str) -> Files:
     config = cast(SequencesConfig, project.datasets[name])
-    settings = dict(config.modalities)
+    settings = {name: each for name, each in config.modalities.items() if isinstance(each, SequenceFile)}
+    vectors = {
+        name: each.vectors for name, each in config.modalities.items() if isinstance(each, WordVectors)
+    }
+    settings |= {name: SequenceFile(path=path) for name, path in vectors.items()}
     if config.labels:
         settings[LABELS] = config.labels
     if config.folds:
@@ -44,8 +49,10 @@ def find_files(project: Project, name: str) -> Files:
             found = list_inputs(project, name, [file.path], suffixes)
         except ConfigError as error:
             raise ConfigError(f"{name}, {role.strip('()')}: {str(error).removeprefix('sources: ')}") from None
-        if role == FOLDS and len(found.sources) > 1:
-            raise ConfigError(f"{name}, folds: {file.path} is {len(found.sources)} files. Name one.")
+        if (role == FOLDS or role in vectors) and len(found.sources) > 1:
+            raise ConfigError(
+                f"{name}, {role.strip('()')}: {file.path} is {len(found.sources)} files. Name one."
+            )
         places[role] = [known.setdefault(listed, len(known)) for listed in found.sources]
         skipped |= dict(found.skipped)
     names = {listed.name for listed in known}

@@ -11,6 +11,7 @@ from datafactory.pipeline.source import Source
 from datafactory.sequences import tasks
 from datafactory.sequences.files import TABLE_SUFFIXES
 from datafactory.sequences.layout import odd_videos
+from datafactory.sequences.pieces import Pieces
 from datafactory.sequences.plan import Plan
 from datafactory.sequences.segments import LABELS, Dropped
 from datafactory.sequences.tasks import Index, IndexTask, StoredTrack, TrackTask
@@ -35,6 +36,8 @@ class Stored:
     content: str
     keys: list[str]
     typical_bytes: int
+    pieces: Pieces | None = None
+    """Its rows, in place of a file, when they were extracted from a video."""
 
 
 @dataclass
@@ -78,18 +81,12 @@ def index_inputs(
     inputs = {name: Input(own) for name, own in sources.items()}
     for (name, source), index in zip(wanted, build.compute(_INDEX, items), strict=True):
         if isinstance(index, Failure):
-            source.fail(without_path(index.reason, source))
+            source.fail(source.without_path(index.reason))
         elif index.blobs:
             inputs[name].add(source, index, str(build.blobs.path(index.blobs[0])), index.blobs[0])
         else:
             inputs[name].add(source, index, source.path, source.sha256)
     return inputs
-
-
-def without_path(reason: str, source: Source) -> str:
-    """A reader's message, for a place that already names the source."""
-    rest = reason.removeprefix(source.path)
-    return (f"it{rest}" if rest.startswith(" ") else rest.lstrip(",: ")).replace(source.path, source.name)
 
 
 @dataclass(frozen=True)
@@ -143,7 +140,9 @@ def _item(build: Build, video: str, stored: Stored, rule: Rule, pivot: StoredTra
     times = pivot.intervals_sha256 if pivot else None
     return Item(
         key=cache_key("sequence track", tasks.TRACK_VERSION, stored.content, video, repr(rule), times),
-        payload=TrackTask(stored.path, video, stored.keys, rule, pivot.place(build.blobs) if pivot else None),
+        payload=TrackTask(
+            stored.path, video, stored.keys, rule, pivot.place(build.blobs) if pivot else None, stored.pieces
+        ),
         seconds=0.002 + stored.typical_bytes / _BYTES_PER_SECOND,
         source=stored.source,
         disk_bytes=1000 + 3 * stored.typical_bytes,

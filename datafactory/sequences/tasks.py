@@ -14,6 +14,7 @@ from datafactory.errors import BadInput
 from datafactory.pipeline.items import Failure
 from datafactory.sequences.csd import CsdFile, CsdWriter
 from datafactory.sequences.entries import keys_by_video, load_video
+from datafactory.sequences.pieces import Pieces
 from datafactory.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.store.blobs import Blob, Blobs
 from datafactory.workers import beat
@@ -87,6 +88,7 @@ class TrackTask:
     keys: list[str]
     rule: Rule
     pivot: Place | None
+    pieces: Pieces | None = None
 
 
 def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | Failure]:
@@ -97,11 +99,14 @@ def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | 
         pack, files = stack.enter_context(open(draft, "wb")), {}
         for task in tasks:
             try:
-                if task.path not in files:
-                    files[task.path] = stack.enter_context(CsdFile(task.path))
-                entry = load_video(files[task.path], task.keys)
-                steps = _arrays(task.pivot, 1)[0] if task.pivot else entry.intervals
-                track = make_track(entry, steps, task.rule)
+                steps = _arrays(task.pivot, 1)[0] if task.pivot else None
+                if task.pieces:
+                    track = task.pieces.track(steps, task.rule)
+                else:
+                    if task.path not in files:
+                        files[task.path] = stack.enter_context(CsdFile(task.path))
+                    entry = load_video(files[task.path], task.keys)
+                    track = make_track(entry, entry.intervals if steps is None else steps, task.rule)
             except BadInput as error:
                 results.append(Failure(str(error)))
                 continue

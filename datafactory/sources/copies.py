@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from datafactory.sources.captions import is_settled
 from datafactory.sources.urls import url_key
 
 FORMAT = "v1"
@@ -49,6 +50,8 @@ class Need:
 
     short_edge: int | None
     audio: bool = False
+    captions: tuple[str, ...] = ()
+    """Their languages, where an empty one stands for the video's own."""
 
 
 class Member(msgspec.Struct, frozen=True):
@@ -67,8 +70,12 @@ class Slot:
         self.partial = os.path.join(self.path, "partial")
         self._playlist = os.path.join(self.path, "playlist.json")
 
+    def complete(self, need: Need) -> str | None:
+        """The copy that meets the need, unless there are captions still to ask for."""
+        return self.find(need) if all(is_settled(self.path, each) for each in need.captions) else None
+
     def find(self, need: Need, *, or_smaller: bool = False) -> str | None:
-        """The smallest whole copy that meets the need. With `or_smaller`, failing that, the largest."""
+        """The smallest whole copy that meets the need. With `or_smaller`, failing that, the largest or a silent one."""
         enough: list[tuple[int, bool, str]] = []
         smaller: list[tuple[int, bool, str]] = []
         try:
@@ -88,6 +95,8 @@ class Slot:
             return None
         if enough:
             return min(enough)[2]
+        if or_smaller and not smaller and need.audio:
+            return self.find(Need(need.short_edge), or_smaller=True)
         return max(smaller)[2] if smaller and or_smaller else None
 
     def commit(self, finished: str, suffix: str, quality: Quality | None) -> str:
@@ -97,7 +106,7 @@ class Slot:
             kind = f"video-{quality.short_edge}p{'-largest' * quality.largest}{'-audio' * quality.audio}"
         suffix = suffix if re.fullmatch(r"\.[a-z0-9]{1,7}", suffix) else ""
         path = os.path.join(self.path, f"{kind}-{os.path.getsize(finished)}{suffix}")
-        _replace_durably(finished, path)
+        replace_durably(finished, path)
         shutil.rmtree(self.partial, ignore_errors=True)
         return path
 
@@ -113,22 +122,24 @@ class Slot:
         if members != self.members():
             draft = Path(f"{self._playlist}.part")
             draft.write_bytes(msgspec.json.encode(members))
-            _replace_durably(str(draft), self._playlist)
+            replace_durably(str(draft), self._playlist)
 
 
-def stored_playlist(url: str, folder: Path, need: Need, error: str) -> list[Download] | None:
+def stored_playlist(
+    url: str, folder: Path, need: Need, error: str, or_smaller: bool = False
+) -> list[Download] | None:
     """The playlist as it was last listed, with `error` for each item that we have no copy of."""
     members = Slot(folder, url_key(url)).members()
     if not members or need.short_edge is None:
         return None
-    paths = [Slot(folder, member.key).find(need) for member in members]
+    paths = [Slot(folder, member.key).find(need, or_smaller=or_smaller) for member in members]
     return [
         Download(url, position, member.name, path, None if path else error)
         for position, (member, path) in enumerate(zip(members, paths, strict=True))
     ]
 
 
-def _replace_durably(source: str, target: str) -> None:
+def replace_durably(source: str, target: str) -> None:
     with open(source, "r+b") as file:
         os.fsync(file.fileno())
     os.replace(source, target)

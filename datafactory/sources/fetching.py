@@ -9,6 +9,8 @@ from functools import partial
 import filelock
 
 from datafactory.sources import playlists
+from datafactory.sources.caption_fetching import fetch_captions
+from datafactory.sources.captions import is_settled
 from datafactory.sources.client import Client
 from datafactory.sources.copies import Member, Need, Slot
 from datafactory.sources.hosts import Failure, Host
@@ -34,14 +36,19 @@ class Fetch:
     def run(self) -> tuple[str, bool] | list[Entry]:
         """The copy's path and whether it is new, or a playlist's videos. Raises `Failure`."""
         with self._locked():
-            if path := self.slot.find(self.need):  # another process has just fetched it
+            if path := self.slot.complete(self.need):  # another process has just fetched it
                 return path, False
             if self.need.short_edge is None:
                 (file,) = self._transfer([{"url": self.url, "protocol": "https", "http_headers": {}}])
                 return self.slot.commit(file, split_suffix(file_name(self.url))[1], None), True
             found = self.host.retry(self.url, self._look_up)
             if isinstance(found, dict):
-                return self._video(found, self.need.short_edge), True
+                kept = self.slot.find(self.need)
+                path = kept or self._video(found, self.need.short_edge)
+                for language in self.need.captions:
+                    if not is_settled(self.slot.path, language):
+                        fetch_captions(self.client, self.slot, self.url, found, language)
+                return path, not kept
             self.slot.save_members([Member(url_key(entry.url), public_url(entry.url)) for entry in found])
             return found
 
@@ -59,6 +66,10 @@ class Fetch:
             lock.release()
 
     def _look_up(self) -> Info | list[Entry]:
+        # Some extractors look for captions only when these are set. Nothing is written.
+        self.client.params.update(
+            dict.fromkeys(("writesubtitles", "writeautomaticsub"), bool(self.need.captions))
+        )
         with self.client.explained():
             if self.entry is None:
                 info = self.client.extract_info(self.url, download=False)

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from datafactory.errors import BadInput
+from datafactory.errors import BadInput, DataFactoryError
+from datafactory.sources.captions import note_failure
 from datafactory.sources.copies import Download, Need, Slot, stored_playlist
 from datafactory.sources.hosts import Failure, Host, HostQueue, Stopped
+from datafactory.sources.request import Elsewhere, Found, Request
 from datafactory.sources.urls import host_of, public_url, redact, url_key
 
 if TYPE_CHECKING:
@@ -40,8 +42,16 @@ class Pool:
     """Daemon threads that work through URLs until `close`, whether or not anyone is collecting."""
 
     def __init__(
-        self, folder: Path, need: Need, cookies: str | None, exclude: Callable[[str], str | None] | None
+        self,
+        folder: Path,
+        need: Need,
+        cookies: str | None,
+        exclude: Callable[[str], str | None] | None,
+        elsewhere: Elsewhere | None = None,
     ) -> None:
+        self._run = elsewhere.run if elsewhere else self._run_here
+        self._at_once = max(THREADS, elsewhere.at_once) if elsewhere else THREADS
+        self._fatal: DataFactoryError | None = None
         self._folder, self._need, self._cookies, self._exclude = folder, need, cookies, exclude
         self._stop = threading.Event()
         self._jobs: HostQueue[_Job] = HostQueue(
@@ -62,7 +72,7 @@ class Pool:
     def start(self, urls: list[str]) -> None:
         for url in urls:
             self._add(_Job(url, url))
-        for _ in range(THREADS):
+        for _ in range(self._at_once):
             thread = threading.Thread(target=self._work, name="download", daemon=True)
             thread.start()
             self._threads.append(thread)
@@ -74,6 +84,8 @@ class Pool:
             results.append(self._results.get(timeout=_TICK_SECONDS))
             while True:
                 results.append(self._results.get_nowait())
+        if self._fatal:
+            raise self._fatal
         self._jobs_collected += len(results)
         return [download for result in results for download in result]
 
@@ -97,21 +109,29 @@ class Pool:
                 try:
                     result = self._fetch(job, self._hosts[host])
                 except Exception as error:  # an extractor can raise anything, and it must fail only its URL
+                    if isinstance(error, DataFactoryError) and not isinstance(error, BadInput):
+                        self._fatal = error  # such as a cluster that has gone: no URL is to blame
+                        break
                     result = self._fall_back(job, error)
                 self._jobs.finish(host)
                 self._results.put(result)
         with suppress(queue.Empty):
             self._clients.get_nowait().close()
 
-    def _fetch(self, job: _Job, host: Host) -> list[Download]:
+    def _run_here(self, request: Request, host: Host, on_bytes: Callable[[int, int], None]) -> Found:
         with _IMPORTING:  # yt-dlp's modules import each other, and its first client loads plugins
             from datafactory.sources.client import Client
-            from datafactory.sources.fetching import Fetch
 
             try:
                 client = self._clients.get_nowait()
             except queue.Empty:
                 client = Client(self._stop, self._cookies, extractors=self._need.short_edge is not None)
+        try:
+            return request.run(client, host, on_bytes)
+        finally:
+            self._clients.put(client)
+
+    def _fetch(self, job: _Job, host: Host) -> list[Download]:
         counted = [0, 0]
 
         def count(done: int, total: int) -> None:
@@ -122,10 +142,9 @@ class Pool:
 
         slot = Slot(self._folder, url_key(job.url))
         try:
-            found = Fetch(client, host, slot, self._need, job.url, job.entry, count).run()
+            found = self._run(Request(slot, self._need, job.url, job.entry, self._cookies), host, count)
         finally:
             count(counted[0], counted[0])
-            self._clients.put(client)
         host.failures_in_a_row = 0
         if isinstance(found, tuple):
             return [job.outcome(found[0], fresh=found[1])]
@@ -134,7 +153,7 @@ class Pool:
             item = _Job(job.listed_url, entry.url, position, entry.info)
             if self._exclude and (reason := self._exclude(entry.url)):
                 ready.append(item.outcome(None, reason))
-            elif path := Slot(self._folder, url_key(entry.url)).find(self._need):
+            elif path := Slot(self._folder, url_key(entry.url)).complete(self._need):
                 ready.append(item.outcome(path))
             else:
                 self._add(item)
@@ -149,6 +168,9 @@ class Pool:
         if job.entry is None and (stored := stored_playlist(job.url, self._folder, self._need, reason)):
             return stored
         gone = isinstance(error, Failure) and not error.transient
-        if gone and (path := Slot(self._folder, url_key(job.url)).find(self._need, or_smaller=True)):
+        slot = Slot(self._folder, url_key(job.url))
+        if path := slot.find(self._need, or_smaller=gone):
+            with suppress(OSError):
+                note_failure(slot.path, self._need.captions, reason)
             return [job.outcome(path)]
         return [job.outcome(None, reason)]

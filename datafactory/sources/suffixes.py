@@ -15,6 +15,8 @@ VIDEO_SUFFIXES = _suffixes(
 IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif gif bmp dib tif tiff ppm pgm pbm pnm jp2 j2k tga"
 )
+CAPTION_SUFFIXES = (".textgrid", ".json3", ".vtt", ".srt")
+"""Those with the best word times first."""
 
 _SIDECARS = _suffixes(
     "json jsonl json3 xml xmp aae thm lrv lrf nfo txt md csv tsv yaml yml toml ini lock log url description "

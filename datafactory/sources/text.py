@@ -16,8 +16,7 @@ def open_text(path: str | Path) -> Iterator[TextIO]:
         with open(path, encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError:
-        raise BadInput(
-            f'{printable(str(path))} is not UTF-8 text. Save it as UTF-8 (in Excel, as "CSV UTF-8").'
-        ) from None
+        how = ' (in Excel, as "CSV UTF-8")' if str(path).lower().endswith((".csv", ".tsv", ".txt")) else ""
+        raise BadInput(f"{printable(str(path))} is not UTF-8 text. Save it as UTF-8{how}.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {printable(str(path))}: {error.strerror}.") from None

@@ -1,4 +1,4 @@
-"""A collapse function that the config names as `module:function` or `file.py:function`."""
+"""A function that the config names as `module:function` or `file.py:function`."""
 
 import runpy
 import sys
@@ -7,8 +7,6 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from datafactory.errors import ConfigError
 from datafactory.store.files import sha256_of
@@ -23,25 +21,26 @@ class UserFunction:
     base: Path = field(repr=False)
 
     @classmethod
-    def find(cls, reference: str, base: Path) -> "UserFunction":
+    def find(cls, reference: str, base: Path, setting: str) -> "UserFunction":
+        """Load it once, to report a mistake under the name of the `setting`."""
         try:
             file = _local_file(reference, base) or _namespace(reference, base, "").get("__file__")
             function = cls(reference, sha256_of(file) if file else "", base)
             found = _namespace(reference, base, function.sha256).get(function.__name__)
         except Exception as error:
             raise ConfigError(
-                f"collapse: cannot load {reference}: {type(error).__name__}: {error}"
+                f"{setting}: cannot load {reference}: {type(error).__name__}: {error}"
             ) from error
         if not callable(found):
-            raise ConfigError(f"collapse: {file} has no function named {function.__name__}.")
+            raise ConfigError(f"{setting}: {file} has no function named {function.__name__}.")
         return function
 
     @property
     def __name__(self) -> str:
         return self.reference.rpartition(":")[2]
 
-    def __call__(self, intervals: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return _namespace(self.reference, self.base, self.sha256)[self.__name__](intervals, features)
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        return _namespace(self.reference, self.base, self.sha256)[self.__name__](*arguments, **options)
 
 
 def _local_file(reference: str, base: Path) -> Path | None:

@@ -1,0 +1,1 @@
+"""Pretrained models. They import torch and transformers only when they are run."""

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.extraction.talks import Studio
+from tests.sources.conftest import server  # noqa: F401
+
+
+@pytest.fixture
+def studio(tmp_path, pool):
+    return Studio(tmp_path / "studio", pool)
