@@ -3,10 +3,13 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from datafactory.cli.terminal import counted, out, print_table, progress_display, say, size
 from datafactory.config import load_project
+from datafactory.curation.filters import thresholds
 from datafactory.pipeline.build import NOT_COMPUTED
+from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.estimate import Estimate
 from datafactory.pipeline.gather import NOT_DOWNLOADED
 from datafactory.pipeline.progress import clock
@@ -28,28 +31,40 @@ def run(names: Sequence[str], workers: int | None, cluster: str | None) -> None:
                 builder.transform()
             say(name, "bold", out)
             actions = [_action(source) for source in builder.sources]
-            counts = Counter(actions)
-            rows = [
-                (action, counted(counts[action], "source")) for action in ("download", "compute", "reuse")
-            ]
-            rows += [
-                (action, counted(counts[action], "source")) for action in ("skip", "fail") if counts[action]
-            ]
-            more = ", plus what the downloads need" if counts["download"] else ""
-            free = shutil.disk_usage(project.root).free
-            rows += [
-                (
-                    "time",
-                    f"about {clock(needs.seconds + _RUN_SECONDS)} with {counted(session.pool.size, 'worker')}{more}",
-                ),
-                ("disk", f"about {size(needs.disk_bytes)}{more}; {size(free)} is free"),
-            ]
-            print_table(["", ""], rows)
+            print_table(["", ""], _work(Counter(actions), needs, session) + _filtering(builder))
             left_out = zip(actions, builder.sources, strict=True)
-            print_table(
-                ["", "", ""],
-                [(act, each.name, each.reason) for act, each in left_out if act in ("skip", "fail")],
-            )
+            rows = [
+                (action, each.name, each.reason) for action, each in left_out if action in ("skip", "fail")
+            ]
+            print_table(["", "", ""], rows)
+
+
+def _work(counts: Counter[str], needs: Estimate, session: Session) -> list[tuple[str, str]]:
+    actions = ["download", "compute", "reuse", *(action for action in ("skip", "fail") if counts[action])]
+    more = ", plus what the downloads need" if counts["download"] else ""
+    free_bytes = shutil.disk_usage(session.project.root).free
+    return [
+        *((action, counted(counts[action], "source")) for action in actions),
+        (
+            "time",
+            f"about {clock(needs.seconds + _RUN_SECONDS)} with {counted(session.pool.size, 'worker')}{more}",
+        ),
+        ("disk", f"about {size(needs.disk_bytes)}{more}; {size(free_bytes)} is free"),
+    ]
+
+
+def _filtering(builder: Builder[Any]) -> list[tuple[str, str]]:
+    """What each threshold would drop of the items that are decoded already."""
+    measures = builder.measured()
+    if measures is None:
+        return []
+    return [
+        (
+            "filter",
+            f"{signal} {wording} drops {drops.sum():,} of the {len(drops):,} {measures.noun} decoded so far",
+        )
+        for signal, wording, drops in thresholds(builder.config.filter, measures.signals)
+    ]
 
 
 def _action(source: Source) -> str:

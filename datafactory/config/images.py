@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from datafactory.config.dataset import DatasetConfig, Number, Text, Texts, Whole, as_list
+from datafactory.config.curation import CuratedConfig
+from datafactory.config.dataset import Number, Text, Texts, Whole, as_list
 
 MAX_SIDE = 8192
 ORIGINAL = "original"
@@ -30,7 +31,7 @@ def _size(value: Any) -> Any:
     return tuple(sides)
 
 
-class ImagesConfig(DatasetConfig):
+class ImagesConfig(CuratedConfig):
     """Class folders or VOC boxes to Zarr splits and TFRecords."""
 
     kind: Literal["images"] = "images"

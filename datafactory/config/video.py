@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from datafactory.config.dataset import DatasetConfig, Number, Texts, Whole
+from datafactory.config.curation import CuratedConfig, EpisodeFilter
+from datafactory.config.dataset import Number, Texts, Whole
 
 
-class VideoConfig(DatasetConfig):
+class VideoConfig(CuratedConfig):
     """Videos to Lance tables of JPEG frames."""
 
     kind: Literal["video"] = "video"
@@ -28,6 +29,8 @@ class VideoConfig(DatasetConfig):
     """`folders` labels each video by the folder it is in. A manifest's label column wins."""
     decoder: Literal["pyav", "decord"] = "pyav"
     """`decord` stores the published recipe's exact bytes, at the recipe's speed."""
+    filter: Annotated[EpisodeFilter, BeforeValidator(lambda value: value or {})] = EpisodeFilter()
+    """Which episodes to leave out, by their quality signals."""
 
     @model_validator(mode="after")
     def _minimum_fits(self) -> Self:

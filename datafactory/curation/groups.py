@@ -1,27 +1,39 @@
 """Finding the items that belong together."""
 
 from collections.abc import Iterable
+from typing import Self
 
 
-def connected(keys: Iterable[Iterable[str]]) -> list[list[int]]:
-    """The positions of items that share a key, directly or through other items, in order of first position."""
-    leader: list[int] = []
+class Groups:
+    """Positions that can be joined. A group is known by its first position."""
 
-    def find(item: int) -> int:
+    def __init__(self, count: int) -> None:
+        self._leader = list(range(count))
+
+    @classmethod
+    def sharing(cls, keys: Iterable[Iterable[str]]) -> Self:
+        """Items that share a key, directly or through other items."""
+        groups = cls(0)
+        first_with: dict[str, int] = {}
+        for item, own in enumerate(keys):
+            groups._leader.append(item)
+            for key in own:
+                if (other := first_with.setdefault(key, item)) != item:
+                    groups.join(item, other)
+        return groups
+
+    def find(self, item: int) -> int:
+        leader = self._leader
         while leader[item] != item:
             leader[item] = item = leader[leader[item]]
         return item
 
-    first_with: dict[str, int] = {}
-    for item, own in enumerate(keys):
-        leader.append(item)
-        for key in own:
-            other = first_with.setdefault(key, item)
-            if other != item:
-                low, high = sorted((find(other), find(item)))
-                leader[high] = low
-    first_with.clear()
-    groups: dict[int, list[int]] = {}
-    for item in range(len(leader)):
-        groups.setdefault(find(item), []).append(item)
-    return list(groups.values())
+    def join(self, one: int, other: int) -> None:
+        low, high = sorted((self.find(one), self.find(other)))
+        self._leader[high] = low
+
+    def members(self) -> list[list[int]]:
+        found: dict[int, list[int]] = {}
+        for item in range(len(self._leader)):
+            found.setdefault(self.find(item), []).append(item)
+        return list(found.values())

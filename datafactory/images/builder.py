@@ -16,6 +16,7 @@ from datafactory.images.annotations import pair
 from datafactory.images.audit import audit_dataset
 from datafactory.images.foreign import describe
 from datafactory.images.labels import label_images, skip_leaks
+from datafactory.images.measured import fingerprints, measured
 from datafactory.images.photos import Photo, decode_photos, read_annotations, release_unused_pixels
 from datafactory.images.preview import labelled_grid
 from datafactory.images.rendering import Recipe
@@ -24,6 +25,8 @@ from datafactory.images.writing import stored_bytes, write_stores
 from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT, some
 from datafactory.pipeline.draft import Details, Draft, Foreign
+from datafactory.pipeline.duplicates import settle_duplicates
+from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.gather import gather, list_inputs
 from datafactory.pipeline.lock_file import public_settings
 from datafactory.pipeline.source import Source
@@ -88,17 +91,24 @@ class ImagesBuilder(Builder[ImagesConfig]):
 
     def draft(self) -> Draft:
         self._report_doubts()
-        names = self._assign_splits()
         numbers = self.ledger.number(
             {source.label for source in self.sources if source.sha256}
             | {name for photo in self.photos for name in photo.class_names()}
         )
+        measures = self.measured()
+        dropped = self._curate(measures)
+        names = self._assign_splits()
         counts = dict.fromkeys(names, 0)
         for photo in self.photos:
             counts[photo.source.split or ""] += len(photo.class_names())
         files = Counter(photo.source.split for photo in self.photos)
+
+        def write(folder: Path) -> None:
+            measures.write_dropped(folder, dropped)
+            self._write(folder, names, numbers)
+
         return Draft(
-            write=lambda folder: self._write(folder, names, numbers),
+            write=write,
             content=rendering.VERSION,
             counts={
                 "sources": files.total() - files[None],
@@ -107,6 +117,9 @@ class ImagesBuilder(Builder[ImagesConfig]):
             },
             splits={name: {"sources": files[name], "samples": counts[name]} for name in names},
         )
+
+    def measured(self) -> Measured:
+        return measured(self.photos)
 
     @classmethod
     def audit(cls, folder: Path, receipt: Receipt) -> list[Check]:
@@ -171,6 +184,24 @@ class ImagesBuilder(Builder[ImagesConfig]):
         ]:
             self.build.tell(f"{self.build.name}: stored, but worth a look: {some(doubts, separator='; ')}")
 
+    def _curate(self, measures: Measured) -> dict[int, str]:
+        """Apply the filter and settle near-duplicates. Returns what the filter dropped."""
+        dropped = measures.apply(self.config.filter)
+        photos = {id(photo.source): photo for photo in self.photos} if dropped else {}
+        for position in dropped:
+            photos[id(measures.sources[position])].dropped += (measures.places["object"][position],)
+        settle_duplicates(
+            self.build,
+            self.config.duplicates,
+            self.sources,
+            self.ledger,
+            lambda: fingerprints(self.photos, self.build.blobs),
+            size_of=lambda source: source.size,
+        )
+        self._left_out = [photo for photo in self.photos if not photo.source.usable]
+        self.photos[:] = [photo for photo in self.photos if photo.source.usable]
+        return dropped
+
     def _assign_splits(self) -> list[str]:
         """A photo with boxes weighs as many samples as it gives, and is dealt with its rarest class."""
         if not self.config.boxes:
@@ -182,7 +213,7 @@ class ImagesBuilder(Builder[ImagesConfig]):
         return self.ledger.split_sources(images, [len(classes[id(image)]) for image in images], rarest)
 
     def _write(self, folder: Path, names: list[str], numbers: dict[str, int]) -> None:
-        release_unused_pixels(self.build, self.photos)
+        release_unused_pixels(self.build, self.photos + self._left_out)
         sizes = Recipe.of(self.config).sizes
         samples = [sample for photo in self.photos for sample in photo.samples(sizes)]
         if self.config.shuffle:

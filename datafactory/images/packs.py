@@ -14,13 +14,18 @@ PACK_BYTES = 32 * 2**20
 
 
 class Packed(msgspec.Struct, array_like=True, gc=False):
-    """Where one file's samples are: each region that has an area, at each size, as (3, H, W) bytes."""
+    """Where one file's samples are: each region that has an area, at each size, as (3, H, W) bytes.
+
+    The file's fingerprint follows them.
+    """
 
     pack: Blob
     offset: int
     size_bytes: int
     regions: tuple[Rect | None, ...]
     warning: str | None
+    signals: bytes = b""
+    """The picture signals of each region that has an area, as float32."""
 
     @property
     def blobs(self) -> tuple[Blob]:

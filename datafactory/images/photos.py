@@ -12,7 +12,7 @@ from datafactory.images.annotations import Annotated, read_annotation
 from datafactory.images.geometry import Size
 from datafactory.images.packs import Packed, drop_unused
 from datafactory.images.rendering import Recipe, pack_images
-from datafactory.images.samples import Sample
+from datafactory.images.samples import SIGNAL_BYTES, Sample
 from datafactory.images.voc import Annotation
 from datafactory.images.writing import stored_bytes
 from datafactory.pipeline.build import Build
@@ -31,23 +31,27 @@ class Photo(msgspec.Struct, gc=False):
     key: Key
     packed: Packed
     annotated: Annotated | None
+    dropped: tuple[int, ...] = ()
+    """The numbers, from 1, of the boxes that a filter leaves out."""
 
     def samples(self, sizes: Sequence[Size | None]) -> Iterator[Sample]:
-        offset = self.packed.offset
-        for number, region in enumerate(self.packed.regions):
+        offset, signals, pack = self.packed.offset, self.packed.signals, self.packed.pack
+        for number, region in enumerate(self.packed.regions, 1):
             if region and self.annotated:
-                file, name = self.annotated.file, self.annotated.annotation.boxes[number].name
-                yield Sample(self.source, name, region, self.packed.pack, offset, file.name, number + 1)
+                own, signals = signals[:SIGNAL_BYTES], signals[SIGNAL_BYTES:]
+                if number not in self.dropped:
+                    file, name = self.annotated.file, self.annotated.annotation.boxes[number - 1].name
+                    yield Sample(self.source, name, region, pack, offset, own, file.name, number)
                 offset += stored_bytes(region, sizes)
             elif region:
-                yield Sample(self.source, self.source.label, region, self.packed.pack, offset)
+                yield Sample(self.source, self.source.label, region, pack, offset, signals)
 
     def class_names(self) -> list[str | None]:
         """A class name for each sample."""
         if self.annotated is None:
             return [self.source.label]
         boxes = zip(self.annotated.annotation.boxes, self.packed.regions, strict=True)
-        return [box.name for box, region in boxes if region]
+        return [box.name for at, (box, region) in enumerate(boxes, 1) if region and at not in self.dropped]
 
     def empty_boxes(self) -> Iterator[Source]:
         """An entry in the account of sources for each box that has no area."""

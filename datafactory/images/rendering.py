@@ -1,12 +1,16 @@
 """What workers do: decode each image once, and append its samples at every size to a pack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
+import numpy as np
 from PIL import Image
 
+from datafactory.curation.fingerprints import fingerprint
+from datafactory.curation.signals import Pictures, picture_signals
 from datafactory.errors import BadInput
 from datafactory.images.colour import Colour
 from datafactory.images.decode import Picture
@@ -20,9 +24,10 @@ from datafactory.workers import beat
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
+PRINT_SIDE = 32
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -43,12 +48,16 @@ class Recipe(msgspec.Struct, frozen=True):
 def render(
     picture: Picture, annotation: Annotation | None, recipe: Recipe
 ) -> tuple[list[Rect | None], Iterator[Image.Image]]:
-    """The region of each sample (None for a box with no area), and each real region at each size in turn."""
+    """The region of each sample (None for a box with no area), and each real region at each size in turn.
+
+    Last comes the whole picture at the size of a fingerprint.
+    """
     regions: list[Rect | None] = [Rect.whole(picture.size)]
     if annotation:
         rects = [box.rect for box in annotation.boxes]
         regions = place(rects, annotation.size, picture.size, picture.orientation, recipe.boxes_drawn)
     cuts = [fit_to(region, size, recipe.fit) for region in regions if region for size in recipe.sizes]
+    cuts.append(fit_to(Rect.whole(picture.size), Size(PRINT_SIDE, PRINT_SIDE), "stretch"))
     return regions, picture.render(cuts, recipe.background, recipe.padding)
 
 
@@ -71,6 +80,7 @@ def pack_images(
     while True:
         draft = blobs.draft(".pack")
         records: list[Packed | Failure] = []
+        greys: list[tuple[Packed, Pictures]] = []
         with open(draft, "xb", buffering=2**20) as file:
             for path, annotation in waiting:
                 beat()
@@ -78,9 +88,11 @@ def pack_images(
                 try:
                     picture = Picture(read_file(path))
                     regions, images = render(picture, annotation, recipe)
-                    for image in images:
-                        file.write(b"".join([image.tobytes("raw", plane) for plane in "RGB"]))
-                    records.append(Packed("", offset, file.tell() - offset, tuple(regions), picture.warning))
+                    own = [_append(file, islice(images, len(recipe.sizes))) for region in regions if region]
+                    file.write(fingerprint(_grey(next(images)), PRINT_SIDE).tobytes())
+                    packed = Packed("", offset, file.tell() - offset, tuple(regions), picture.warning)
+                    records.append(packed)
+                    greys += [(packed, grey) for grey in own]
                 except BadInput as error:
                     records.append(Failure(str(error)))
                     file.truncate(file.seek(offset))
@@ -90,8 +102,28 @@ def pack_images(
             draft.unlink()
             yield from records
             return
+        _measure(greys)
         pack = blobs.keep(draft)
         for record in records:
             if isinstance(record, Packed):
                 record.pack = pack
         yield from records
+
+
+def _append(file: BinaryIO, sizes: Iterable[Image.Image]) -> Pictures:
+    """Write one sample at every size, and return the largest in grey."""
+    images = list(sizes)
+    file.writelines([image.tobytes("raw", plane) for image in images for plane in "RGB"])
+    return _grey(max(images, key=lambda image: image.height * image.width))
+
+
+def _grey(image: Image.Image) -> Pictures:
+    return np.frombuffer(image.convert("L").tobytes(), np.uint8).reshape(image.height, image.width)
+
+
+def _measure(greys: list[tuple[Packed, Pictures]]) -> None:
+    """Samples of one shape are measured together, which costs far less than one at a time."""
+    for _, alike in groupby(greys, lambda each: each[1].shape):
+        records, pictures = zip(*alike, strict=True)
+        for record, values in zip(records, picture_signals(np.stack(pictures)), strict=True):
+            record.signals += values.tobytes()

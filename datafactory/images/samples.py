@@ -1,5 +1,6 @@
 """`samples.parquet`, and the stores that hold those samples."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.config.images import ORIGINAL, ImagesConfig
+from datafactory.curation.signals import PICTURE_SIGNALS
 from datafactory.images.geometry import Rect, Size
 from datafactory.images.rendering import Recipe
 from datafactory.pipeline.source import Source
@@ -22,7 +24,10 @@ SCHEMA = pa.schema(
     | {"class_name": pa.string(), "sha256": pa.string()}
     | dict.fromkeys(("xmin", "ymin", "xmax", "ymax"), pa.int32())
     | {"annotation": pa.string(), "object": pa.int32()}
+    | dict.fromkeys(PICTURE_SIGNALS, pa.float32())
 )
+_SIGNALS = struct.Struct(f"<{len(PICTURE_SIGNALS)}f")
+SIGNAL_BYTES = _SIGNALS.size
 
 
 class Sample(msgspec.Struct, gc=False):
@@ -33,6 +38,7 @@ class Sample(msgspec.Struct, gc=False):
     region: Rect
     pack: Blob
     offset: int
+    signals: bytes
     annotation: str | None = None
     object_number: int | None = None
 
@@ -79,6 +85,7 @@ def write_samples(folder: Path, splits: Mapping[str, Sequence[Sample]], numbers:
                     (
                         *(split, index, each.source.name, label_of(each, numbers), each.class_name),
                         *(each.source.sha256, *each.region, each.annotation, each.object_number),
+                        *_SIGNALS.unpack(each.signals),
                     )
                     for index, each in enumerate(samples[first : first + ROWS_AT_ONCE], first)
                 ]

@@ -18,6 +18,7 @@ from datafactory.pipeline.build import Build
 from datafactory.pipeline.checks import no_failures
 from datafactory.pipeline.destination import publisher_for
 from datafactory.pipeline.draft import Details, Draft, Foreign, Outcome, sources_table
+from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.ledger import Ledger
 from datafactory.pipeline.lock_file import LockFile, public_settings
 from datafactory.pipeline.source import Source
@@ -100,6 +101,10 @@ class Builder(ABC, Generic[Config]):
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:
         """The description and audits of data of this kind that was made elsewhere, if `path` is such data."""
+        return None
+
+    def measured(self) -> Measured | None:
+        """The quality signals of what `transform` has decoded, if this kind has any."""
         return None
 
     @classmethod

@@ -10,7 +10,7 @@ from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Check, Receipt
 
 NO_FAILURES = "Nothing failed, or no more than `max_failed` allows."
-SPLITS_DISJOINT = "No source's content, and no group, is in two splits."
+SPLITS_DISJOINT = "No source's content, no group and no set of near-duplicates is in two splits."
 
 
 class AuditFailed(Exception):
@@ -55,13 +55,18 @@ def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
         splits = splits_of.get(source, frozenset()) | {split}
         splits_of[source] = shared.setdefault(splits, splits)
     first: dict[str, str] = {}
-    for source, sha256, group in parquet_rows(folder / SOURCES, ["source", "sha256", "group"]):
-        for tie in filter(None, (sha256, group and f"group:{group}") if source in splits_of else ()):
-            other = first.setdefault(tie, source)
+    columns = ["source", "sha256", "group", "duplicate_of"]
+    for source, sha256, group, original in parquet_rows(folder / SOURCES, columns):
+        keys = filter(None, (sha256, group and f"group:{group}"))
+        for other in (
+            [*(first.setdefault(key, source) for key in keys), original] if source in splits_of else ()
+        ):
+            if other not in splits_of:
+                continue
             other_split = min(splits_of[other])
             if elsewhere := splits_of[source] - {other_split}:
                 raise AuditFailed(
-                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' share content or a group"
+                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' share content or a group, or are near-duplicates"
                 )
     return f"each of {len(splits_of):,} sources is in one split"
 

@@ -61,6 +61,9 @@ def sources_table(sources: Sequence[Source], extra: Mapping[str, Any]) -> pa.Tab
             "url": text("url"),
             "bytes": pa.array([source.size for source in sources], pa.int64()),
             **{field: text(field) for field in ("sha256", "status", "reason", "split", "label", "group")},
+            "duplicate_of": pa.array(
+                [each.duplicate_of and each.duplicate_of.name for each in sources], pa.string()
+            ),
             **extra,
         }
     )

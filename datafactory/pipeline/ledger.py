@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from datafactory.config import DatasetConfig
 from datafactory.curation.classes import number_classes
-from datafactory.curation.groups import connected
+from datafactory.curation.groups import Groups
 from datafactory.curation.splits import Unit, assign_splits
 from datafactory.errors import ConfigError
 from datafactory.pipeline.source import Source
@@ -72,12 +72,12 @@ class Ledger:
     ) -> list[str]:
         """Set the `split` of every usable source, and return the names of the splits that are asked for.
 
-        Sources with the same content or group stay together, also when the link is a skipped copy, so
+        Sources with the same content or group, and near-duplicates, stay together, also when the link is a skipped copy, so
         pass all of them. `strata` are the labels unless given. Without `remember`, this is only a forecast.
         """
         groups = [
             members
-            for members in connected(map(_ties, sources))
+            for members in Groups.sharing(map(ties, sources)).members()
             if any(sources[member].usable for member in members)
         ]
         units = []
@@ -100,6 +100,10 @@ class Ledger:
         shared_out = not given or any(source.usable and not source.given_split for source in sources)
         return list(dict.fromkeys([*(self.config.splits if shared_out else ()), *sorted(set(given))]))
 
+    def split_of(self, source: Source) -> str | None:
+        """The split that a source is bound to, by the user's choice or an earlier version."""
+        return source.given_split or self._pinned(_keys([source]))
+
     def _pinned(self, keys: list[str]) -> str | None:
         return next((self.pins[key] for key in keys if self.pins.get(key) in self.config.splits), None)
 
@@ -109,16 +113,19 @@ def same_splitting(settings: Mapping[str, object], config: DatasetConfig) -> boo
     return (settings.get("splits"), settings.get("seed")) == (config.splits, config.seed)
 
 
-def _ties(source: Source) -> list[str]:
-    content = [f"sha256:{source.sha256}"] if source.sha256 else []
-    return [*content, f"group:{source.group}"] if source.group else content
+def ties(source: Source) -> list[str]:
+    """Keys that a source has in common with all that must share its split."""
+    keys = [f"sha256:{source.sha256}"] if source.sha256 else []
+    if source.group:
+        keys.append(f"group:{source.group}")
+    if source.duplicate_of and source.usable:
+        keys.append(f"sha256:{source.duplicate_of.sha256}")
+    return keys
 
 
 def _keys(sources: list[Source]) -> list[str]:
     """Content and group come first. The name keeps a file in its split when it is edited."""
-    return [key for source in sources for key in _ties(source)] + [
-        f"name:{source.name}" for source in sources
-    ]
+    return [key for source in sources for key in ties(source)] + [f"name:{source.name}" for source in sources]
 
 
 def _given_split(sources: list[Source]) -> str | None:

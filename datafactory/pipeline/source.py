@@ -24,6 +24,8 @@ class Source(msgspec.Struct, gc=False):
     group: str | None = None
     given_split: str | None = None
     """The split that the user chose, in a manifest or by folder."""
+    duplicate_of: "Source | None" = None
+    """The first of its group of near-duplicates, unless that is this one."""
     split: str | None = None
     status: Literal["stored", "skipped", "failed"] = "stored"
     reason: str | None = None

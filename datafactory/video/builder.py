@@ -20,6 +20,8 @@ from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT
 from datafactory.pipeline.draft import Draft, Foreign
+from datafactory.pipeline.duplicates import settle_duplicates
+from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.folder_labels import label_by_folders
 from datafactory.pipeline.gather import gather, list_inputs, skip_copies
 from datafactory.pipeline.source import Source
@@ -30,6 +32,7 @@ from datafactory.store.tables import latest_version, open_table
 from datafactory.video.audit import audit_dataset, audit_tables
 from datafactory.video.episodes import Episode, Surveyed, decode_videos, survey_videos
 from datafactory.video.fragments import CROWDED_SOURCES, cover
+from datafactory.video.measured import fingerprints, measured
 from datafactory.video.preview import episode_sheet
 from datafactory.video.table import EPISODES, SCHEMA, episodes_table, write_table
 
@@ -90,10 +93,21 @@ class VideoBuilder(Builder[VideoConfig]):
 
     def draft(self) -> Draft:
         failures = self.damage()
-        whole = [episode for episode in self.episodes if not episode.rows.damage]
+        measures = self.measured()
+        dropped = measures.apply(self.config.filter)
+        passed = [episode for position, episode in enumerate(self._undamaged) if position not in dropped]
         frames: Counter[int] = Counter()
-        for episode in whole:
+        for episode in passed:
             frames[id(episode.video.source)] += episode.rows.frames
+        settle_duplicates(
+            self.build,
+            self.config.duplicates,
+            self.sources,
+            self.ledger,
+            lambda: fingerprints(self._undamaged),
+            size_of=lambda source: frames[id(source)],
+        )
+        whole = [episode for episode in passed if episode.video.source.usable]
         names = self.ledger.split_sources(self.sources, [frames[id(source)] for source in self.sources])
         splits = {
             name: [episode for episode in whole if episode.video.source.split == name] for name in names
@@ -103,6 +117,7 @@ class VideoBuilder(Builder[VideoConfig]):
         def write(folder: Path) -> None:
             table = episodes_table(splits, labels)
             pq.write_table(table, folder / EPISODES)
+            measures.write_dropped(folder, dropped)
             for name, members in splits.items():
                 if members:
                     rows = table.filter(pc.equal(table["split"], name))
@@ -118,6 +133,9 @@ class VideoBuilder(Builder[VideoConfig]):
             failures=failures,
             source_columns=self._source_columns(whole),
         )
+
+    def measured(self) -> Measured:
+        return measured(self._undamaged)
 
     def damage(self) -> list[Failed]:
         """The damaged episodes. Their sources get a reason, and fail if nothing else is left of them."""
@@ -169,6 +187,10 @@ class VideoBuilder(Builder[VideoConfig]):
         return Foreign(
             facts, {field.name: str(field.type) for field in table.schema}, lambda: audit_tables([path])
         )
+
+    @cached_property
+    def _undamaged(self) -> list[Episode]:
+        return [episode for episode in self.episodes if not episode.rows.damage]
 
     @property
     def _crowded(self) -> bool:

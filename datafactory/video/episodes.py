@@ -10,10 +10,11 @@ from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.source import Source
 from datafactory.store.cache import Key, cache_key
 from datafactory.video import decoding
+from datafactory.video.meter import Measures
 from datafactory.video.pieces import Piece, Rows, Stored, Video, decode_pieces
 from datafactory.video.survey import Cut, Survey, survey
 
-_VERSION = 1
+_VERSION = 2
 _PIECE_FRAMES = 128
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, unit="videos", batch_seconds=(0.25, 5), preparatory=True
@@ -35,6 +36,11 @@ class Episode(msgspec.Struct, gc=False):
     key: Key
     piece: Stored
     rows: Rows
+
+    @property
+    def measures(self) -> Measures:
+        assert self.rows.measures, "a damaged episode is not measured"
+        return self.rows.measures
 
     @property
     def span_seconds(self) -> tuple[float, float]:

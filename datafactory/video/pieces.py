@@ -11,6 +11,7 @@ from datafactory.store.blobs import Blob, Blobs
 from datafactory.video.decoding.index import VideoIndex
 from datafactory.video.decoding.jpegs import Damaged, encode_jpegs
 from datafactory.video.frame_files import FrameFile
+from datafactory.video.meter import Measures, Meter
 from datafactory.video.survey import Cut
 from datafactory.workers import beat
 
@@ -39,7 +40,8 @@ class Rows(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     first_row: int
     frames: int
-    damage: str | None = None
+    damage: str | None
+    measures: Measures | None
 
 
 class Stored(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -60,11 +62,12 @@ def decode_pieces(pieces: list[Piece], blobs: Blobs) -> Iterator[Stored | Failur
     waiting: list[list[Rows] | Failure] = []
     upcoming = iter([*(piece.video.pack for piece in pieces[1:]), None])
     for run in _runs(pieces):
-        jpegs, failure = _jpegs(run), None
+        meter = Meter()
+        jpegs, failure = _jpegs(run, meter), None
         for piece in run:
             file = file or FrameFile(blobs)
             try:
-                waiting.append(failure or _store(piece, jpegs, file))
+                waiting.append(failure or _store(piece, jpegs, meter, file))
             except BadInput as error:
                 waiting.append(failure := Failure(str(error)))
             if next(upcoming) != piece.video.pack or piece.video.pack is None or file.is_full:
@@ -86,7 +89,7 @@ def _runs(pieces: list[Piece]) -> list[list[Piece]]:
     return runs
 
 
-def _jpegs(run: list[Piece]) -> Iterator[bytes | Damaged]:
+def _jpegs(run: list[Piece], meter: Meter) -> Iterator[bytes | Damaged]:
     video = run[0].video
     index = VideoIndex.from_bytes(video.index)
     positions = video.cut.positions(index)[run[0].first_frame : run[-1].first_frame + run[-1].frames]
@@ -97,10 +100,11 @@ def _jpegs(run: list[Piece]) -> Iterator[bytes | Damaged]:
         short_edge=video.cut.short_edge,
         quality=video.jpeg_quality,
         decoder=video.decoder,
+        on_grey=meter.add,
     )
 
 
-def _store(piece: Piece, jpegs: Iterator[bytes | Damaged], file: FrameFile) -> list[Rows]:
+def _store(piece: Piece, jpegs: Iterator[bytes | Damaged], meter: Meter, file: FrameFile) -> list[Rows]:
     episodes = []
     for first in range(0, piece.frames, piece.video.cut.episode_frames):
         frames = min(piece.video.cut.episode_frames, piece.frames - first)
@@ -113,5 +117,5 @@ def _store(piece: Piece, jpegs: Iterator[bytes | Damaged], file: FrameFile) -> l
                 file.add(jpeg)
         if not damage and file.rows - first_row != frames:
             raise BadInput("has fewer frames than its index lists")
-        episodes.append(Rows(first_row, frames, damage))
+        episodes.append(Rows(first_row, frames, damage, meter.finish()))
     return episodes

@@ -13,6 +13,7 @@ from datafactory.store.blobs import blob_bytes, content_name
 from datafactory.store.tables import FILE_FORMAT, FILE_VERSION, overwrite
 from datafactory.video.episodes import Episode
 from datafactory.video.fragments import Run
+from datafactory.video.measured import measured
 
 EPISODES = "episodes.parquet"
 SCHEMA = pa.schema(
@@ -51,7 +52,8 @@ def episodes_table(splits: Mapping[str, Sequence[Episode]], labels: Mapping[str,
         "class_name": ([source.label for source in sources], pa.string()),
         "sha256": ([source.sha256 for source in sources], pa.string()),
     }
-    return pa.table({name: pa.array(values, kind) for name, (values, kind) in columns.items()})
+    arrays = {name: pa.array(values, kind) for name, (values, kind) in columns.items()}
+    return pa.table(arrays | dict(measured(episodes).signals))
 
 
 def write_table(build: Build, path: Path, runs: Iterable[Run], episodes: pa.Table) -> None:

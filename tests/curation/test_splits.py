@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.curation.classes import number_classes
-from datafactory.curation.groups import connected
+from datafactory.curation.groups import Groups
 from datafactory.curation.splits import Unit, assign_splits
 
 SHARES = st.sampled_from(
@@ -80,7 +80,7 @@ def test_the_seed_changes_who_is_held_out():
 
 
 def test_items_are_grouped_through_the_keys_of_others():
-    assert connected([["a"], ["b"], [], ["c"], ["b", "a"], ["c"]]) == [[0, 1, 4], [2], [3, 5]]
+    assert Groups.sharing([["a"], ["b"], [], ["c"], ["b", "a"], ["c"]]).members() == [[0, 1, 4], [2], [3, 5]]
 
 
 def test_classes_keep_their_numbers_and_numeric_labels_are_their_own():

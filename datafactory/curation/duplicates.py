@@ -1,0 +1,98 @@
+"""Which sources are near-duplicates of which, from their fingerprints."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datafactory.curation.fingerprints import is_blank, likeness, outlines
+from datafactory.curation.signals import Floats, Pictures
+
+VERSION = 1
+Integers = NDArray[np.int64]
+
+_PROBES_PER_SOURCE = 12
+_NEIGHBOURS = 16
+_LISTS_SEARCHED = 8
+_AT_ONCE = 2048
+_NEAR_OUTLINE = 0.7
+_CROWDED_OUTLINE = 0.9
+_ALIKE = 0.9
+_SHADING = 2.0
+_ALIKE_IN_A_CROWD = 0.995
+
+
+def find_copies(
+    prints: Pictures, counts: Integers, seconds: Floats, beat: Callable[[], None] = lambda: None
+) -> list[tuple[int, int]]:
+    """Pairs `(a, b)` of sources where most of what `a` shows is also in `b`.
+
+    Source i has the next `counts[i]` fingerprints, each of which stands for `seconds` of it. A few of each
+    source's are looked up in an index of all. More than half must be found in one other source, by number
+    and by time, so a shared title card is no link, and blank pictures do not count at all.
+    """
+    blank = np.concatenate([[], *(is_blank(prints[chunk]) for chunk in _chunks(len(prints)))]).astype(bool)
+    rows = np.flatnonzero(~blank)
+    owners = np.repeat(np.arange(len(counts)), counts)[rows]
+    if len(np.unique(owners)) < 2:
+        return []
+    probes = _probes(owners)
+    matches = [np.empty((0, 2), np.int64)]
+    for asked, found, crowded in _candidates(prints, rows, owners, probes):
+        beat()
+        whole, detail, shading = likeness(prints[rows[asked]], prints[rows[found]])
+        alike = np.where(crowded, whole >= _ALIKE_IN_A_CROWD, detail >= _ALIKE) & (shading <= _SHADING)
+        matches.append(np.column_stack([asked, owners[found]])[alike])
+
+    asked, others = np.unique(np.concatenate(matches), axis=0).T
+    pairs, pair_of = np.unique(np.column_stack([owners[asked], others]), axis=0, return_inverse=True)
+    most = np.ones(len(pairs), bool)
+    for weights in (np.ones(len(rows)), seconds[rows]):
+        totals = np.bincount(owners[probes], weights[probes], len(counts))
+        most &= 2 * np.bincount(pair_of, weights[asked], len(pairs)) > totals[pairs[:, 0]]
+    return [(a, b) for a, b in pairs[most].tolist()]
+
+
+def _probes(owners: Integers) -> Integers:
+    """Evenly spread positions of each source."""
+    _, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
+    taken = np.minimum(counts, _PROBES_PER_SOURCE)
+    ranks = np.arange(taken.sum()) - np.repeat(np.cumsum(taken) - taken, taken)
+    return np.repeat(firsts, taken) + ((ranks + 0.5) * np.repeat(counts / taken, taken)).astype(np.int64)
+
+
+def _candidates(
+    prints: Pictures, rows: Integers, owners: Integers, probes: Integers
+) -> Iterator[tuple[Integers, Integers, NDArray[np.bool_]]]:
+    """Probes with their neighbours from other sources, and whether each probe lies in a crowd.
+
+    In a crowd, such as handwritten ones or faces in one pose, different things look alike too.
+    """
+    import faiss
+
+    lists = max(min(int(2 * math.sqrt(len(rows))), len(rows) // 256), 1)
+    sample = outlines(prints[rows[np.linspace(0, len(rows) - 1, min(len(rows), 40 * lists)).astype(int)]])
+    index = faiss.index_factory(sample.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid, index.nprobe = 1, _LISTS_SEARCHED
+    index.train(sample)
+    for chunk in _chunks(len(rows)):
+        index.add(outlines(prints[rows[chunk]]))
+    # A video's nearest neighbours are its own other moments, so it needs a longer list.
+    wanted = _NEIGHBOURS + 1 if len(probes) == len(rows) == len(np.unique(owners)) else 4 * _NEIGHBOURS
+    for chunk in _chunks(len(probes)):
+        asked = probes[chunk]
+        nearness, found = index.search(outlines(prints[rows[asked]]), wanted)
+        sources = np.where((found >= 0) & (nearness >= _NEAR_OUTLINE), owners[found], owners[asked, None])
+        order = np.argsort(sources, axis=1, kind="stable")
+        repeated = np.zeros(found.shape, bool)
+        np.put_along_axis(repeated, order[:, 1:], np.diff(np.take_along_axis(sources, order, 1)) == 0, 1)
+        chosen = ~repeated & (sources != owners[asked, None])
+        crowded = (chosen & (nearness >= _CROWDED_OUTLINE)).sum(axis=1) >= _NEIGHBOURS
+        probe, place = np.nonzero(chosen)
+        for some in _chunks(len(probe), 256):
+            yield asked[probe[some]], found[probe[some], place[some]], crowded[probe[some]]
+
+
+def _chunks(count: int, size: int = _AT_ONCE) -> Iterator[slice]:
+    return (slice(first, first + size) for first in range(0, count, size))

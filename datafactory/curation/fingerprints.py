@@ -1,0 +1,155 @@
+"""Perceptual fingerprints: tiny grey pictures, compared after one is fitted over the other."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from datafactory.curation.signals import Floats, Pictures, bars
+
+_FREQUENCIES = 7
+_FITTING_STEPS = 4
+_LARGEST_SHIFT = 0.16
+"""How far an edge of the picture may move, as a share of its side."""
+_BLOCKS = 4
+_SPOILED_BLOCKS = 2
+_LARGEST_GAIN = 1.25
+_BLANK_DETAIL = 0.6
+
+
+def fingerprint(picture: Pictures, side: int) -> Pictures:
+    """A grey picture without its black bars, squeezed into a square."""
+    (rows,), (columns,) = bars(picture[None])
+    height, width = picture.shape
+    if (rows, columns, height, width) == (0, 0, side, side):
+        return picture
+    inside = (int(columns), int(rows), int(width - columns), int(height - rows))
+    return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR, inside))
+
+
+def is_blank(prints: Pictures) -> NDArray[np.bool_]:
+    """Flat colours and smooth gradients, which look alike without being copies."""
+    return _detail(prints.astype(np.float32)).std(axis=(1, 2)) < _BLANK_DETAIL
+
+
+def outlines(prints: Pictures) -> Floats:
+    """Unit vectors of the coarse structure, for an index: those of copies lie close together."""
+    grey = prints.astype(np.float32)
+    grey -= grey.mean(axis=(1, 2), keepdims=True)
+    cosines, frequencies = _cosines(prints.shape[1]), np.arange(_FREQUENCIES, dtype=np.float32)
+    # Natural pictures fall off as 1 / frequency. Undoing that makes every coefficient count.
+    vectors = (cosines @ grey @ cosines.T * np.hypot(frequencies, frequencies[:, None])).reshape(
+        len(prints), -1
+    )
+    return vectors[:, 1:] / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-6))
+
+
+class Likeness(NamedTuple):
+    """How well each pair agrees once fitted. All but `whole` leave out the blocks that agree least."""
+
+    whole: Floats
+    detail: Floats
+    """With `whole`, the correlation of the fine structure."""
+    shading: Floats
+    """What remains of the difference in broad light and shade, in grey levels."""
+
+
+def likeness(first: Pictures, second: Pictures) -> Likeness:
+    """Compare pairs of fingerprints. Fitting allows for a crop, and leaving out blocks for a watermark."""
+    one, other = first.astype(np.float32), second.astype(np.float32)
+    moves = np.zeros((len(one), 2, 2), np.float32)
+    for step in range(_FITTING_STEPS):
+        softness = 1.5 if step < 2 else 0.7
+        change = _fitting_step(_detail(_warp(one, moves), softness), _detail(_warp(other, -moves), softness))
+        moves = np.clip(moves + change / 2, -_LARGEST_SHIFT / 2, _LARGEST_SHIFT / 2)
+    one, other = _warp(one, moves), _warp(other, -moves)
+
+    fine, other_fine = _detail(one), _detail(other)
+    sums = [_block_means(each) for each in (fine * other_fine, fine**2, other_fine**2)]
+    best = np.argsort(sums[1] + sums[2] - 2 * sums[0], axis=1)[:, :-_SPOILED_BLOCKS]
+    trimmed = (np.take_along_axis(each, best, 1) for each in sums)
+
+    weights = _block_means(np.ones_like(one[:1]))
+    levels, other_levels = (_block_means(each) / weights for each in (one, other))
+    levels, other_levels = (each - np.median(each, axis=1, keepdims=True) for each in (levels, other_levels))
+    spread, other_spread = (np.abs(each).mean(axis=1, keepdims=True) + 1 for each in (levels, other_levels))
+    difference = levels - other_levels * np.clip(spread / other_spread, 1 / _LARGEST_GAIN, _LARGEST_GAIN)
+    difference = np.abs(difference - np.median(difference, axis=1, keepdims=True))
+    shading = np.sort(difference, axis=1)[:, : -2 * _SPOILED_BLOCKS].mean(axis=1)
+    return Likeness(_correlation(*sums), _correlation(*trimmed), shading)
+
+
+def _block_means(pictures: Floats) -> Floats:
+    count, side, _ = pictures.shape
+    blocks = (pictures * _window(side)).reshape(count, _BLOCKS, side // _BLOCKS, _BLOCKS, side // _BLOCKS)
+    return blocks.mean(axis=(2, 4)).reshape(count, -1)
+
+
+def _correlation(products: Floats, first_squares: Floats, second_squares: Floats) -> Floats:
+    return products.sum(axis=1) / np.sqrt(
+        (first_squares.sum(axis=1) + 0.02) * (second_squares.sum(axis=1) + 0.02)
+    )
+
+
+def _fitting_step(one: Floats, other: Floats) -> Floats:
+    """One Gauss-Newton step: how far the two ends of each axis should move for `one` to become `other`."""
+    count, side, _ = one.shape
+    one, other = (each / (each.std(axis=(1, 2), keepdims=True) + 1e-3) for each in (one, other))
+    down, across = np.gradient((one + other) * (side / 2), axis=(1, 2))
+    ends = _ends(side)
+    slopes = np.stack(
+        [down * ends[0][:, None], down * ends[1][:, None], across * ends[0], across * ends[1]], axis=1
+    )
+    slopes, misfit = slopes.reshape(count, 4, -1), (other - one).reshape(count, -1, 1)
+    weighted = slopes * (_window(side).ravel() / (1 + misfit[:, None, :, 0] ** 2))
+    normal = weighted @ slopes.swapaxes(1, 2) + np.float32(side**2) * np.eye(4, dtype=np.float32)
+    return np.linalg.solve(normal, weighted @ misfit).reshape(count, 2, 2)
+
+
+def _warp(pictures: Floats, moves: Floats) -> Floats:
+    """Resample with the ends of each axis moved by these shares of the side."""
+    side = pictures.shape[1]
+    cells = np.arange(side, dtype=np.float32)
+    places = np.clip(cells + side * moves @ _ends(side), 0, side - 1)
+    weights = np.maximum(1 - np.abs(places[..., None] - cells), 0)
+    return weights[:, 0] @ pictures @ weights[:, 1].swapaxes(1, 2)
+
+
+def _detail(pictures: Floats, softness: float = 0.6) -> Floats:
+    """What lies between two blurs: neither pixel noise nor lighting."""
+    fine, coarse = _blur(pictures.shape[1], softness), _blur(pictures.shape[1], 3 * softness)
+    return fine @ pictures @ fine.T - coarse @ pictures @ coarse.T
+
+
+@cache
+def _blur(side: int, sigma: float) -> Floats:
+    """A Gaussian blur as a matrix. The picture is continued by point reflection, so gradients stay straight."""
+    reach = side - 1
+    continued = np.pad(np.eye(side), [(reach, reach), (0, 0)], "reflect", reflect_type="odd")
+    weights = np.exp(-0.5 * ((np.arange(side)[:, None] - np.arange(-reach, side + reach)) / sigma) ** 2)
+    return (weights / weights.sum(axis=1, keepdims=True) @ continued).astype(np.float32)
+
+
+@cache
+def _ends(side: int) -> Floats:
+    ramp = np.linspace(0, 1, side, dtype=np.float32)
+    return np.stack([1 - ramp, ramp])
+
+
+@cache
+def _taper(side: int) -> Floats:
+    """Weights that fade towards the edges, which crops remove."""
+    return (np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 0.75).astype(np.float32)
+
+
+@cache
+def _window(side: int) -> Floats:
+    return np.outer(_taper(side), _taper(side))
+
+
+@cache
+def _cosines(side: int) -> Floats:
+    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(side) + 0.5) / side)
+    return (waves * _taper(side)).astype(np.float32)

@@ -1,0 +1,61 @@
+"""Quality signals of pictures. Each function takes a stack of grey pictures, uint8 (N, H, W)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIGNALS = {
+    "brightness": "Mean grey level, from 0 (black) to 1 (white).",
+    "sharpness": "How abrupt the edges are at the stored size: above 0.8 when crisp, under 0.4 when blurred.",
+    "motion": "Mean change of grey level between stored frames, from 0 to 1, leaving out cuts.",
+    "borders": "Share of the picture that is black bars.",
+    "cuts": "Shot changes inside the episode.",
+}
+PICTURE_SIGNALS = ("brightness", "sharpness", "borders")
+
+Pictures = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+
+_BLACK = 20
+_LINES = 12
+_FAINTEST_EDGE = 16.0  # Added to the mean fourth power of the slopes, so that rounding noise is not an edge.
+
+
+def picture_signals(pictures: Pictures) -> Floats:
+    """A row of `PICTURE_SIGNALS` for each picture, to four places."""
+    return (
+        np.column_stack([brightness(pictures), sharpness(pictures), borders(pictures)]).round(4).astype("<f4")
+    )
+
+
+def brightness(pictures: Pictures) -> Floats:
+    return (pictures.sum(axis=(1, 2), dtype=np.uint64) / (255 * pictures[0].size)).astype(np.float32)
+
+
+def sharpness(pictures: Pictures) -> Floats:
+    """Curvature over slope along a few rows and columns, in the blurrier direction.
+
+    The ratio is about 1 / width for an edge of any contrast. Fourth powers let the strong edges decide it.
+    """
+    ratios = []
+    for view in (pictures, pictures.swapaxes(1, 2)):
+        step = max(view.shape[1] // _LINES, 1)
+        slopes = np.diff(view[:, step // 2 :: step].astype(np.float32))
+        ratios.append(_mean_fourth_power(np.diff(slopes)) / (_mean_fourth_power(slopes) + _FAINTEST_EDGE))
+    return np.minimum(*ratios) ** np.float32(0.25)
+
+
+def bars(pictures: Pictures) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """How many black rows are at both the top and the bottom, and how many black columns at both sides."""
+    lit = pictures > _BLACK
+    rows, columns = lit.any(axis=2), lit.any(axis=1)
+    return (rows | rows[:, ::-1]).argmax(axis=1), (columns | columns[:, ::-1]).argmax(axis=1)
+
+
+def borders(pictures: Pictures) -> Floats:
+    (rows, columns), (_, height, width) = bars(pictures), pictures.shape
+    return (1 - (1 - 2 * rows / height) * (1 - 2 * columns / width)).astype(np.float32)
+
+
+def _mean_fourth_power(values: Floats) -> Floats:
+    squares = np.square(values)
+    return np.einsum("nij,nij->n", squares, squares) / np.float32(max(squares[0].size, 1))

@@ -1,0 +1,140 @@
+"""Keeping near-duplicates in one split, or only one of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from datafactory.curation import duplicates
+from datafactory.curation.groups import Groups
+from datafactory.errors import DataFactoryError
+from datafactory.pipeline.build import Build
+from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
+from datafactory.pipeline.ledger import Ledger, ties
+from datafactory.pipeline.source import Source
+from datafactory.store.blobs import Blobs
+from datafactory.store.cache import cache_key
+from datafactory.workers import beat
+
+Link = tuple[Source, Source]
+"""A source, and another that holds most of it."""
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """The fingerprints of some sources, end to end."""
+
+    sources: Sequence[Source]
+    identity: object
+    """Whatever decides them, for the cache."""
+    side: int
+    counts: Sequence[int]
+    durations: Sequence[float]
+    read: Callable[[], Iterable[bytes]]
+
+
+def settle_duplicates(
+    build: Build,
+    policy: str,
+    sources: Sequence[Source],
+    ledger: Ledger,
+    prints: Callable[[], Fingerprints],
+    size_of: Callable[[Source], float],
+) -> None:
+    """Do what the `duplicates` setting asks. Call it before the splits are dealt."""
+    links = [] if policy == "ignore" else _find_links(build, prints())
+    if policy == "drop":
+        _drop_copies(links, size_of)
+    _group_copies(sources, links, ledger)
+
+
+def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
+    if len(prints.sources) < 2:
+        return []
+    key, file = cache_key("copies", duplicates.VERSION, prints.identity), build.blobs.draft(".prints")
+    if not any(build.cache.get([key])):
+        with open(file, "wb", buffering=2**20) as opened:
+            opened.writelines(prints.read())
+    job = (str(file), prints.side, np.array(prints.counts, np.int64), np.array(prints.durations, np.float32))
+    (pairs,) = build.compute(_FIND, [Item(key, job, 1e-4 * len(prints.durations), units=len(prints.sources))])
+    file.unlink(missing_ok=True)
+    if isinstance(pairs, Failure):
+        raise DataFactoryError(
+            f"The search for near-duplicates {pairs.reason}. `duplicates: ignore` skips it."
+        )
+    return [(prints.sources[a], prints.sources[b]) for a, b in pairs]
+
+
+def _find(job: tuple[str, int, np.ndarray, np.ndarray], _: Blobs) -> list[tuple[int, int]]:
+    file, side, counts, durations = job
+    prints = np.memmap(file, np.uint8, "r", shape=(len(durations), side, side))
+    return duplicates.find_copies(np.asarray(prints), counts, durations, beat)
+
+
+_FIND = Stage("Finding near-duplicates", one_by_one(_find), list[tuple[int, int]], "sources", counts=False)
+
+
+def _drop_copies(links: Sequence[Link], size_of: Callable[[Source], float]) -> None:
+    """Skip each source that a larger one, which is kept, holds most of."""
+    holders: dict[int, list[Source]] = defaultdict(list)
+    for source, holder in links:
+        holders[id(source)].append(holder)
+    linked = {id(source): source for link in links for source in link if source.usable}
+    kept: set[int] = set()
+    for source in sorted(linked.values(), key=lambda each: (-size_of(each), -each.size, each.name)):
+        if original := next((each for each in holders[id(source)] if id(each) in kept), None):
+            source.skip(f"a near-duplicate of {original.name}")
+            source.duplicate_of = original
+        else:
+            kept.add(id(source))
+
+
+def _group_copies(sources: Sequence[Source], links: Sequence[Link], ledger: Ledger) -> None:
+    """Point each near-duplicate at the first of its group, and skip those that would join two splits.
+
+    Sources that have a split are placed first, held-out ones before training ones, so it is the newcomer,
+    or else the training copy, that is left out.
+    """
+    neighbours: dict[int, list[Source]] = defaultdict(list)
+    for one, other in links:
+        if one.usable and other.usable:
+            neighbours[id(one)].append(other)
+            neighbours[id(other)].append(one)
+    if not neighbours:
+        return
+    usable = [source for source in sources if source.usable and (source.group or id(source) in neighbours)]
+    numbers = {id(source): number for number, source in enumerate(usable)}
+    together, alike = Groups.sharing(map(ties, usable)), Groups(len(usable))
+    splits = [ledger.split_of(source) for source in usable]
+    anchors = {together.find(number): number for number, split in enumerate(splits) if split}
+
+    placed: set[int] = set()
+    linked = [number for number, source in enumerate(usable) if id(source) in neighbours]
+    for number in sorted(linked, key=lambda each: (not splits[each], str(splits[each]).startswith("train"))):
+        others = [numbers[id(each)] for each in neighbours[id(usable[number])] if numbers[id(each)] in placed]
+        held = {
+            splits[anchors[root]]: each
+            for each in (*others, number)
+            if (root := together.find(each)) in anchors
+        }
+        if len(held) > 1:
+            usable[number].skip(_conflict(usable, number, held))
+            usable[number].duplicate_of = usable[others[0]]
+            continue
+        anchor = next((anchors[together.find(each)] for each in held.values()), None)
+        for other in others:
+            together.join(number, other)
+            alike.join(number, other)
+        if anchor is not None:
+            anchors[together.find(number)] = anchor
+        placed.add(number)
+    for number in placed:
+        if alike.find(number) != number:
+            usable[number].duplicate_of = usable[alike.find(number)]
+
+
+def _conflict(sources: Sequence[Source], number: int, held: dict[str | None, int]) -> str:
+    others = [f"{sources[each].name} in '{split}'" for split, each in held.items() if each != number]
+    own = next((f"it belongs to '{split}' but is" for split, each in held.items() if each == number), "it is")
+    return f"{own} a near-duplicate of {' and of '.join(others)}, so it would leak between those splits"
