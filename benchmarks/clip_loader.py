@@ -229,7 +229,7 @@ def open_seconds(table: Path) -> float:
 
 
 def worker_memory_mb(table: Path) -> list[float]:
-    """A worker's own memory after each quarter of an epoch that visits every episode."""
+    """A worker's resident memory, shared pages included, after each quarter of an epoch."""
     loader = DataLoader(ClipDataset(table, clips_per_video=4), batch_size=BATCH, shuffle=True, num_workers=1)
     others = set(psutil.Process().children())
     batches, readings = iter(loader), []
@@ -237,7 +237,7 @@ def worker_memory_mb(table: Path) -> list[float]:
     for _ in range(4):
         for _ in range(len(loader) // 4):
             next(batches)
-        readings.append(worker.memory_full_info().uss / 1e6)
+        readings.append(worker.memory_info().rss / 1e6)
     return readings
 
 
@@ -266,7 +266,7 @@ def main() -> None:
     first, *_, last = worker_memory_mb(long)
     report("worker memory after a quarter of an epoch", first, "MB")
     report("worker memory after the whole epoch", last, "MB")
-    report("worker memory growth", last / first, "x", at_most=1.1)
+    report("worker memory growth", last - first, "MB", at_most=5)
 
 
 if __name__ == "__main__":
