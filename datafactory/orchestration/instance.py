@@ -8,6 +8,7 @@ import dagster as dg
 from filelock import FileLock
 
 from datafactory.config import Project
+from datafactory.errors import DataFactoryError
 from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG
 from datafactory.store import locks
 from datafactory.store.files import write_atomically
@@ -39,7 +40,15 @@ def open_instance(project: Project) -> dg.DagsterInstance:
     with FileLock(home / "setup.lock"):
         if not (home / "dagster.yaml").exists() and not (home / "history").exists():
             write_atomically(home / "dagster.yaml", _SETTINGS)
-        instance = dg.DagsterInstance.from_config(str(home))
+        try:
+            instance = dg.DagsterInstance.from_config(str(home))
+        except Exception as error:  # Each kind of storage has errors of its own.
+            if not os.environ.get("DAGSTER_HOME"):
+                raise
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise DataFactoryError(
+                f"Cannot open the Dagster instance in DAGSTER_HOME, {home}: {cause}"
+            ) from None
         _close_killed_runs(instance, project)
     return instance
 

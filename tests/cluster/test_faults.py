@@ -116,7 +116,7 @@ def stuck_download(lab, server, address):
     return build
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_the_command_stops_the_nodes_workers(cluster, lab, stop):
     with Server() as server:
         build = stuck_download(lab, server, "auto")
@@ -124,7 +124,8 @@ def test_stopping_the_command_stops_the_nodes_workers(cluster, lab, stop):
         build.process.send_signal(stop)
         wait_for(lambda: not any(node.workers() for node in cluster.nodes), seconds=10)
     status, _, err = build.finish()
-    assert (status, "Stopped" in err) == ((130, True) if stop == signal.SIGINT else (-stop, False))
+    assert (status, "Stopped" in err) == ((-stop, False) if stop == signal.SIGKILL else (130, True))
+    assert len(err.splitlines()) <= 3, err
 
 
 def test_losing_the_head_ends_the_build_with_an_error_that_blames_no_source(cluster, lab):

@@ -56,6 +56,11 @@ def test_a_port_that_is_not_a_ray_head_is_given_up(head, lab):
     assert "The port must be the one that `ray start --head` printed" in error
 
 
+def test_a_wrong_token_is_named_and_not_shown(head, lab):
+    error = build_after("import os; os.environ['RAY_AUTH_TOKEN'] = 'SECRET'", lab, head.address)
+    assert "token" in error and "SECRET" not in error
+
+
 @pytest.mark.parametrize(
     ("code", "shown"),
     [

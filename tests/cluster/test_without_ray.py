@@ -7,6 +7,7 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.orchestration.instance import open_instance
 from datafactory.pipeline.dispatch import Dispatcher
 from datafactory.pipeline.items import Item, Stage
 from datafactory.workers.pool import Pool, Report
@@ -76,3 +77,10 @@ def test_what_a_lost_task_had_not_finished_is_run_again_as_one_batch():
 def test_a_task_that_takes_down_node_after_node_ends_the_build():
     with pytest.raises(DataFactoryError, match="lost its node 8 times"):
         run(Losing(100), 50)
+
+
+def test_a_shared_instance_that_cannot_be_opened_is_named(lab, tmp_path, monkeypatch):
+    (tmp_path / "dagster.yaml").write_text("storage: {postgres: {postgres_url: {env: UNSET_URL}}}\n")
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    with pytest.raises(DataFactoryError, match="Cannot open the Dagster instance in DAGSTER_HOME"):
+        open_instance(load_project(lab.file))

@@ -4,7 +4,7 @@ import pickle
 import shutil
 import threading
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from datafactory.errors import DataFactoryError
@@ -22,6 +22,7 @@ from datafactory.workers.cluster.sameness import difference
 from datafactory.workers.pool import Report, Task
 
 _SILENCE_SECONDS = 60
+_MOST_FALSE_STARTS = 3
 _Actor: Any = ray.remote(Node)
 
 Inbox = SimpleQueue[tuple["Crew", Report]]
@@ -37,8 +38,10 @@ class Terms:
     software: dict[str, str]
     module: str = "datafactory"
     """What its workers import while they wait."""
-    faults: list[Exception] = field(default_factory=list)
+    faults: list[DataFactoryError] = field(default_factory=list)
     """How nodes have fallen short. The first one ends the build."""
+    false_starts: Counter[str] = field(default_factory=Counter)
+    """For each node, the crews that ended before they were ready."""
 
 
 class Crew:
@@ -77,8 +80,8 @@ class Crew:
     def dismiss(self) -> None:
         """Free the cores. The workers die with their actor, whatever they are doing."""
         with self._lock:
-            if not self.gone:
-                self.gone = True
+            was_gone, self.gone = self.gone, True
+            if not was_gone and ray.is_initialized():  # Once Ray is shut down, a call would start a new one.
                 ray.kill(self._actor)
             self._report_lost()
         shutil.rmtree(self._probe, ignore_errors=True)
@@ -90,23 +93,27 @@ class Crew:
         try:
             self._greet()
             self.ready = True
-            while True:
+            while not self.gone:
                 sent = [self._unconfirmed.popleft() for _ in range(len(self._unconfirmed))]
                 *_, batch = ray.get([*sent, self._actor.collect.remote()], timeout=_SILENCE_SECONDS)
                 for news in batch:
                     self._pass_on(news)
         except RayTaskError as error:
-            self._fail(DataFactoryError(f"The node {self.name} cannot run tasks: {error.cause!r}"))
-        except (RayError, GetTimeoutError):
-            pass  # The node, or our actor on it, is lost.
+            self._fail(f"The node {self.name} cannot run tasks: {error.cause!r}")
+        except RayError as error:  # The node, or our actor on it, is lost or silent.
+            self._terms.false_starts[self.node_id] += not self.ready and not self.gone
+            if self._terms.false_starts[self.node_id] >= _MOST_FALSE_STARTS:
+                self._fail(f"The node {self.name} cannot start our workers: {' '.join(str(error).split())}")
+        except DataFactoryError as error:
+            self._fail(str(error))
         except Exception as error:
-            self._fail(error)
+            self._fail(f"Cannot work with the node {self.name}: {error!r}")
         finally:
             self.dismiss()
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, message: str) -> None:
         if not self.gone:
-            self._terms.faults.append(error)
+            self._terms.faults.append(DataFactoryError(message))
 
     def _greet(self) -> None:
         terms, answer = self._terms, self._probe / "answer"

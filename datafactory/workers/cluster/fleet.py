@@ -37,7 +37,8 @@ class Fleet:
         self._used_at = self._surveyed_at = self._cores_seen_at = self._staffed_at = time.monotonic()
         self._hiring_since = self._used_at
         self._told = False
-        threading.Thread(target=self._follow, name="fleet", daemon=True).start()
+        self._thread = threading.Thread(target=self._follow, name="fleet", daemon=True)
+        self._thread.start()
 
     @property
     def closed(self) -> bool:
@@ -75,9 +76,9 @@ class Fleet:
             self._closed.set()
         for crew in self._hired:
             crew.dismiss()
-        deadline = time.monotonic() + 2
-        for crew in self._hired:
-            crew.join(max(deadline - time.monotonic(), 0))
+        deadline = time.monotonic() + 1
+        for join in (self._thread.join, *(crew.join for crew in self._hired)):
+            join(max(deadline - time.monotonic(), 0))
 
     def _follow(self) -> None:
         try:
@@ -85,11 +86,11 @@ class Fleet:
                 self._survey()
                 starting = len(self.crews) < len(self._hired)
                 self._closed.wait(0.05 if starting else _SURVEY_SECONDS)
+        except DataFactoryError as error:
+            self._terms.faults.append(error)
         except Exception as error:
-            lost = f"Lost the Ray cluster at {self._head}: {error}. Finished work is kept."
-            self._terms.faults.append(
-                error if isinstance(error, DataFactoryError | OSError) else DataFactoryError(lost)
-            )
+            message = f"Cannot use the Ray cluster at {self._head}: {error}. Finished work is kept."
+            self._terms.faults.append(DataFactoryError(message))
 
     def _survey(self) -> None:
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
