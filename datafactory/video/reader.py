@@ -30,6 +30,9 @@ class VideoReader:
     cannot give as recorded raises BadInput. A reader can be pickled, forked and shared between threads.
     """
 
+    _decoder: FrameDecoder | None
+    _lock: threading.Lock
+
     def __init__(self, source: Source, *, height: int | None = None, width: int | None = None) -> None:
         if isinstance(source, str | os.PathLike):
             self.name, source = os.fspath(source), os.path.abspath(source)
@@ -126,7 +129,7 @@ class VideoReader:
         self._forget_decoder()
 
     def _forget_decoder(self) -> None:
-        self._decoder: FrameDecoder | None = None
+        self._decoder = None
         self._renderer = Renderer(self._index, (self.height, self.width))
         self._lock, self._process = threading.Lock(), os.getpid()
 

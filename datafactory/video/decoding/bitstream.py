@@ -26,7 +26,7 @@ class Inspector:
         """The H.264 or HEVC parameter sets in the last packet."""
         self.layers = 1
         """How many HEVC temporal layers were seen so far."""
-        self._length_bytes = 0
+        self._length_bytes = self._vp9_signature = 0
         at = {"h264": 4, "hevc": 21}.get(codec)
         if at and extradata and len(extradata) > at and not extradata.startswith((_START_CODE, b"\0\0\0\1")):
             self._length_bytes = (extradata[at] & 3) + 1
@@ -34,7 +34,7 @@ class Inspector:
             "h264": self._h264,
             "hevc": self._hevc,
             "vp8": _vp8,
-            "vp9": _vp9,
+            "vp9": self._vp9,
             "av1": _av1,
             "mpeg1video": _mpeg2,
             "mpeg2video": _mpeg2,
@@ -110,6 +110,18 @@ class Inspector:
             return HIDDEN if seen else BROKEN
         return flags & ~DISPOSABLE if needed else flags
 
+    def _vp9(self, data: bytes, marked_key: bool) -> int:
+        if marked_key and data[0] >> 6 == 2:
+            self._vp9_signature = data[0] >> 4  # The frame marker and the profile.
+        if data[0] >> 4 != self._vp9_signature or _has_hole(data, _SECTOR_HOLE):
+            return BROKEN if self._vp9_signature or data[0] >> 6 != 2 else 0
+        bits = data[0] << 1 if data[0] & 0x30 == 0x30 else data[0]  # Profile 3 has one more bit first.
+        index_bytes = 2 + ((data[-1] & 7) + 1) * ((data[-1] >> 3 & 3) + 1)
+        is_superframe = data[-1] >> 5 == 6 and len(data) > index_bytes and data[-index_bytes] == data[-1]
+        if bits & 8:  # It shows an earlier frame again, which takes a byte or two.
+            return 0 if is_superframe or len(data) < 16 else BROKEN
+        return KEY * (not bits & 4) | HIDDEN * (not bits & 2 and not is_superframe)
+
 
 def _has_hole(data: bytes, zeros: bytes, start: int = 0, end: int | None = None) -> bool:
     """Whether these zeros, which a decoder would take for a picture, are followed by more data."""
@@ -130,19 +142,6 @@ def _vp8(data: bytes, marked_key: bool) -> int:
     if tag >> 5 > len(data) or (is_key and data[3:6] != b"\x9d\x01\x2a") or _has_hole(data, _SECTOR_HOLE):
         return BROKEN
     return KEY * is_key | HIDDEN * (not tag & 16)
-
-
-def _vp9(data: bytes, marked_key: bool) -> int:
-    if data[0] >> 6 != 2 or _has_hole(data, _SECTOR_HOLE):
-        return BROKEN
-    bits = data[0] << 1 if data[0] & 0x30 == 0x30 else data[0]  # Profile 3 has one more bit first.
-    if bits & 8:  # It shows an earlier frame again.
-        return 0
-    is_superframe = data[-1] >> 5 == 6
-    if is_superframe:
-        index_bytes = 2 + ((data[-1] & 7) + 1) * ((data[-1] >> 3 & 3) + 1)
-        is_superframe = len(data) > index_bytes and data[-index_bytes] == data[-1]
-    return KEY * (not bits & 4) | HIDDEN * (not bits & 2 and not is_superframe)
 
 
 def _av1(data: bytes, marked_key: bool) -> int:

@@ -109,9 +109,9 @@ class FrameDecoder:
         self._reset(key)
 
     def _advance(self) -> bool:
-        """Give the decoder one more packet, or drain it at the end. False when nothing is left to do."""
+        """Decode one more packet, or drain the decoder at damage or the end. False when nothing is left."""
         number = self._reader.next_number
-        if number == len(self._positions):
+        if number >= self._broken_from:
             if not self._awaited:
                 return False
             with suppress(av.FFmpegError):

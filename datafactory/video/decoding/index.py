@@ -89,10 +89,14 @@ def index_video(source: Source) -> VideoIndex:
         track = video_track(container)
         check_index(container, size)
         name = container.format.name
-        with logged_errors() if name.startswith(("matroska", "flv")) else nullcontext([]) as more:
+        if name.startswith(("matroska", "flv")):
+            with logged_errors() as later_errors:
+                scan = scan_packets(container, track)
+            errors += later_errors
+        else:
             scan = scan_packets(container, track)
         scan.lost_packets |= any(
-            origin == name and "ended prematurely" not in message for _, origin, message in errors + more
+            origin == name and "ended prematurely" not in message for _, origin, message in errors
         )
         with _bytes_of(source) as file:
             framing = check_framing(file, name)

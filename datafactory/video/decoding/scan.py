@@ -15,6 +15,7 @@ from av.container import InputContainer
 from datafactory.errors import BadInput
 from datafactory.video.decoding.bitstream import BROKEN, DISPOSABLE, HIDDEN, KEY, Inspector
 from datafactory.video.decoding.container import BYTE_STREAMS, codec_name
+from datafactory.workers import beat
 
 NO_TIME = np.iinfo(np.int64).min
 _LOG_LOCK = threading.Lock()
@@ -43,7 +44,10 @@ class Scan:
 def packets(container: InputContainer, track: av.VideoStream) -> Iterator[av.Packet]:
     """The track's packets that have content, from wherever the container stands."""
     try:
-        yield from (packet for packet in container.demux(track) if packet.size)
+        for packet in container.demux(track):
+            beat()  # Indexing hours of video, or reaching a frame far from its keyframe, is not a hang.
+            if packet.size:
+                yield packet
     except av.FFmpegError as error:
         raise BadInput(f"cannot be read to its end ({error.strerror})") from error
 

@@ -80,7 +80,7 @@ def _gains() -> np.ndarray:
     peak = _nits_to_pq(np.array(_PEAK_NITS))
     signal = np.minimum(_nits_to_pq(light * _PEAK_NITS) / peak, 1)
     white = _nits_to_pq(np.array(_WHITE_NITS)) / peak
-    knee = 1.5 * white - 0.5
+    knee = 2 * white - 1  # Lower than in BT.2390: phones put much of a picture above reference white.
     t = (signal - knee) / (1 - knee)
     spline = (
         (2 * t**3 - 3 * t**2 + 1) * knee + (t**3 - 2 * t**2 + t) * (1 - knee) + (3 - 2 * t) * t**2 * white

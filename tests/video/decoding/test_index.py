@@ -123,6 +123,13 @@ def test_cover_art_is_not_footage_and_the_first_real_track_is_used(ffmpeg, tmp_p
     assert [read_number(jpeg) for jpeg in jpegs(tmp_path / "film.mp4")] == list(range(FRAMES))
 
 
+def test_indexing_shows_signs_of_life_throughout(monkeypatch):
+    beats = []
+    monkeypatch.setattr("datafactory.video.decoding.scan.beat", lambda: beats.append(1))
+    index_video(clip("mpeg4.avi"))
+    assert len(beats) >= 2 * FRAMES  # One pass to demux, and one to decode.
+
+
 def test_decoding_loads_no_heavy_library():
     code = (
         "import sys, datafactory.video.decoding.jpegs, datafactory.video.loader;"
