@@ -32,7 +32,10 @@ class Lab:
         self.configure()
 
     def configure(self, **settings):
-        self.file.write_text(yaml.safe_dump({"datasets": {"walks": SMALL_VIDEO | settings}}, sort_keys=False))
+        return self.write(SMALL_VIDEO | settings)
+
+    def write(self, dataset):
+        self.file.write_text(yaml.safe_dump({"datasets": {"walks": dataset}}, sort_keys=False))
         return self
 
     def add(self, name, frames=32, **options):

@@ -42,7 +42,7 @@ def build(project: Project, reports: dict[str, Any], **settings: Any) -> int:
         signal.signal(stop, signal.default_int_handler)
     status, started = 0, time.monotonic()
     with Session(project, **settings) as session, progress_display() as display:
-        session.pool.warm_up(f"datafactory.{project.datasets[next(iter(reports))].kind}.builder")
+        session.pool.warm_up(project.datasets[next(iter(reports))].WORKER_MODULE)
         from datafactory.orchestration.launch import run_jobs  # The workers start while Dagster loads.
 
         session.listeners.append(display)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from datafactory.cards.description import size
 from datafactory.cards.markdown import splits_table
 from datafactory.cli.targets import resolve
-from datafactory.cli.terminal import out, print_table, say, short_path, size
+from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import builder_class
 from datafactory.pipeline.checks import some
@@ -54,6 +55,9 @@ def _published(folder: Path, receipt: Receipt) -> None:
         say(f"\nClasses ({len(receipt.classes):,})", "bold", out)
         say("  " + some([f"{number} {name}" for number, name in enumerate(receipt.classes)], 20), console=out)
     _section("Schema", ["", ""], builder_class(receipt.kind).schema(folder, receipt).items())
+
+    for title, details in builder_class(receipt.kind).details(folder, receipt).items():
+        _section(title, *details)
 
     sources = pq.ParquetFile(folder / SOURCES).read()
     statuses = Counter(sources["status"].to_pylist())

@@ -30,7 +30,7 @@ def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
     found = owner(path)
     if found and any((found[0] / output).is_relative_to(path) for output in found[1].outputs):
         return found
-    for kind in KINDS:
+    for kind in reversed(KINDS):  # Video comes last, since it takes any Lance table.
         if foreign := builder_class(kind).foreign(path):
             return path, foreign
     raise ConfigError(

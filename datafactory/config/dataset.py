@@ -56,6 +56,8 @@ class Model(BaseModel):
 class DatasetConfig(Model):
     """What each kind's model starts from."""
 
+    WORKER_MODULE: ClassVar[str]
+    """What this kind's tasks import, which workers load ahead of time."""
     OPERATIONAL: ClassVar[set[str]] = {"schedule", "timezone", "watch", "cookies"}
 
     kind: str

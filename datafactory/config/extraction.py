@@ -81,7 +81,7 @@ class Custom(Extracted):
     """`module:function` or `file.py:function`."""
     version: Text = "1"
     """Change it when the result changes for a reason that is not in the function's own file."""
-    options: dict[str, JsonValue] = {}
+    options: dict[str, JsonValue] = Field({})
     """Keyword arguments for the function."""
 
     @property

@@ -34,6 +34,8 @@ def _size(value: Any) -> Any:
 class ImagesConfig(CuratedConfig):
     """Class folders or VOC boxes to Zarr splits and TFRecords."""
 
+    WORKER_MODULE = "datafactory.images.rendering"
+
     kind: Literal["images"] = "images"
     sources: Annotated[Texts, Field(min_length=1)]
     """Files, folders, globs, URLs, a .txt of them, or a .csv manifest."""

@@ -89,6 +89,8 @@ Modality = Annotated[
 class SequencesConfig(DatasetConfig):
     """Timed features to aligned, labelled segments."""
 
+    WORKER_MODULE = "datafactory.sequences.tasks"
+
     kind: Literal["sequences"] = "sequences"
     recipe: Literal["cmu_mosi", "cmu_mosei", "cmu_pom"] | None = None
     """Fills in `modalities`, `pivot`, `labels` and `folds`. What is written beside it wins."""

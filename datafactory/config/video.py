@@ -11,6 +11,8 @@ from datafactory.config.dataset import Number, Texts, Whole
 class VideoConfig(CuratedConfig):
     """Videos to Lance tables of JPEG frames."""
 
+    WORKER_MODULE = "datafactory.video.pieces"
+
     kind: Literal["video"] = "video"
     sources: Annotated[Texts, Field(min_length=1)]
     """Files, folders, globs, URLs, a .txt of them, or a .csv manifest."""

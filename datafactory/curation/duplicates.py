@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +18,34 @@ _NEIGHBOURS = 16
 _LISTS_SEARCHED = 8
 _AT_ONCE = 2048
 _NEAR_OUTLINE = 0.7
-_CROWDED_OUTLINE = 0.9
-_ALIKE = 0.9
-_SHADING = 2.0
+_SAME_SCENE_OUTLINE = 0.7
+_CROWDED_OUTLINE = 0.85
 _ALIKE_IN_A_CROWD = 0.995
 
 
+class Tolerance(NamedTuple):
+    """The least `detail` and the most `shading` of two fingerprints that match."""
+
+    detail: float
+    shading: float
+
+
+STILLS = Tolerance(0.9, 0.9)
+MOVING = Tolerance(0.87, 4.0)
+"""Looser, since a trimmed copy's fingerprints are of slightly other moments."""
+
+
 def find_copies(
-    prints: Pictures, counts: Integers, seconds: Floats, beat: Callable[[], None] = lambda: None
+    prints: Pictures,
+    counts: Integers,
+    durations: Floats,
+    tolerance: Tolerance,
+    beat: Callable[[], None] = lambda: None,
 ) -> list[tuple[int, int]]:
     """Pairs `(a, b)` of sources where most of what `a` shows is also in `b`.
 
-    Source i has the next `counts[i]` fingerprints, each of which stands for `seconds` of it. A few of each
-    source's are looked up in an index of all. More than half must be found in one other source, by number
+    Source i has the next `counts[i]` fingerprints, each of which stands for a duration. A few of each
+    source's are looked up in an index of all. More than half must be found in one other source, by scene
     and by time, so a shared title card is no link, and blank pictures do not count at all.
     """
     blank = np.concatenate([[], *(is_blank(prints[chunk]) for chunk in _chunks(len(prints)))]).astype(bool)
@@ -42,15 +58,17 @@ def find_copies(
     for asked, found, crowded in _candidates(prints, rows, owners, probes):
         beat()
         whole, detail, shading = likeness(prints[rows[asked]], prints[rows[found]])
-        alike = np.where(crowded, whole >= _ALIKE_IN_A_CROWD, detail >= _ALIKE) & (shading <= _SHADING)
+        alike = np.where(crowded, whole >= _ALIKE_IN_A_CROWD, detail >= tolerance.detail) & (
+            shading <= tolerance.shading
+        )
         matches.append(np.column_stack([asked, owners[found]])[alike])
 
     asked, others = np.unique(np.concatenate(matches), axis=0).T
     pairs, pair_of = np.unique(np.column_stack([owners[asked], others]), axis=0, return_inverse=True)
     most = np.ones(len(pairs), bool)
-    for weights in (np.ones(len(rows)), seconds[rows]):
+    for weights in (_scene_shares(prints, rows, owners, probes, pairs[:, 0]), durations[rows]):
         totals = np.bincount(owners[probes], weights[probes], len(counts))
-        most &= 2 * np.bincount(pair_of, weights[asked], len(pairs)) > totals[pairs[:, 0]]
+        most &= 1.99 * np.bincount(pair_of, weights[asked], len(pairs)) > totals[pairs[:, 0]]
     return [(a, b) for a, b in pairs[most].tolist()]
 
 
@@ -60,6 +78,19 @@ def _probes(owners: Integers) -> Integers:
     taken = np.minimum(counts, _PROBES_PER_SOURCE)
     ranks = np.arange(taken.sum()) - np.repeat(np.cumsum(taken) - taken, taken)
     return np.repeat(firsts, taken) + ((ranks + 0.5) * np.repeat(counts / taken, taken)).astype(np.int64)
+
+
+def _scene_shares(
+    prints: Pictures, rows: Integers, owners: Integers, probes: Integers, sources: Integers
+) -> Floats:
+    """Weights for the probes of these sources, so that probes of one scene count once between them."""
+    shares, probed = np.ones(len(rows), np.float32), owners[probes]
+    for source in np.unique(sources):
+        own = probes[slice(*np.searchsorted(probed, [source, source + 1]))]
+        if len(own) > 1:
+            vectors = outlines(prints[rows[own]])
+            shares[own] = 1 / np.maximum((vectors @ vectors.T >= _SAME_SCENE_OUTLINE).sum(axis=1), 1)
+    return shares
 
 
 def _candidates(

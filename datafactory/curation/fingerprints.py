@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from datafactory.curation.signals import Floats, Pictures, bars
+from datafactory.curation.signals import BLACK, Floats, Pictures
 
 _FREQUENCIES = 7
 _FITTING_STEPS = 4
@@ -21,12 +21,20 @@ _BLANK_DETAIL = 0.6
 
 def fingerprint(picture: Pictures, side: int) -> Pictures:
     """A grey picture without its black bars, squeezed into a square."""
-    (rows,), (columns,) = bars(picture[None])
     height, width = picture.shape
-    if (rows, columns, height, width) == (0, 0, side, side):
+    lit = picture > BLACK
+    (top, bottom), (left, right) = _between_bars(lit.any(axis=1)), _between_bars(lit.any(axis=0))
+    if (top, left, height, width) == (0, 0, side, side):
         return picture
-    inside = (int(columns), int(rows), int(width - columns), int(height - rows))
-    return np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR, inside))
+    inside = Image.fromarray(picture[top:bottom, left:right])
+    return np.asarray(inside.resize((side, side), Image.Resampling.BILINEAR))
+
+
+def _between_bars(lit: NDArray[np.bool_]) -> tuple[int, int]:
+    """The lines inside a pair of bars, less the one on each side that a bar may darken in part."""
+    if lit[0] or lit[-1] or lit.sum() < len(lit) / 4:
+        return 0, len(lit)
+    return int(lit.argmax()) + 1, len(lit) - int(lit[::-1].argmax()) - 1
 
 
 def is_blank(prints: Pictures) -> NDArray[np.bool_]:

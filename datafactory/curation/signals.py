@@ -15,9 +15,9 @@ PICTURE_SIGNALS = ("brightness", "sharpness", "borders")
 Pictures = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
-_BLACK = 20
+BLACK = 20
 _LINES = 12
-_FAINTEST_EDGE = 16.0  # Added to the mean fourth power of the slopes, so that rounding noise is not an edge.
+_NOISE = 16.0  # The mean fourth power of the curvature that rounding and compression add to a smooth picture.
 
 
 def picture_signals(pictures: Pictures) -> Floats:
@@ -40,20 +40,17 @@ def sharpness(pictures: Pictures) -> Floats:
     for view in (pictures, pictures.swapaxes(1, 2)):
         step = max(view.shape[1] // _LINES, 1)
         slopes = np.diff(view[:, step // 2 :: step].astype(np.float32))
-        ratios.append(_mean_fourth_power(np.diff(slopes)) / (_mean_fourth_power(slopes) + _FAINTEST_EDGE))
+        curvature = np.maximum(_mean_fourth_power(np.diff(slopes)) - _NOISE, 0)
+        ratios.append(curvature / (_mean_fourth_power(slopes) + _NOISE))
     return np.minimum(*ratios) ** np.float32(0.25)
 
 
-def bars(pictures: Pictures) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """How many black rows are at both the top and the bottom, and how many black columns at both sides."""
-    lit = pictures > _BLACK
-    rows, columns = lit.any(axis=2), lit.any(axis=1)
-    return (rows | rows[:, ::-1]).argmax(axis=1), (columns | columns[:, ::-1]).argmax(axis=1)
-
-
 def borders(pictures: Pictures) -> Floats:
-    (rows, columns), (_, height, width) = bars(pictures), pictures.shape
-    return (1 - (1 - 2 * rows / height) * (1 - 2 * columns / width)).astype(np.float32)
+    """Only black rows at both the top and the bottom count, and black columns at both sides."""
+    lit, inside = pictures > BLACK, np.ones(len(pictures), np.float32)
+    for lines in (lit.any(axis=2), lit.any(axis=1)):
+        inside *= 1 - 2 * (lines | lines[:, ::-1]).argmax(axis=1) / lines.shape[1]
+    return 1 - inside
 
 
 def _mean_fourth_power(values: Floats) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from datafactory.curation.duplicates import STILLS
 from datafactory.curation.signals import PICTURE_SIGNALS
 from datafactory.images.packs import read_spans
 from datafactory.images.photos import Photo
@@ -33,5 +34,11 @@ def fingerprints(photos: Sequence[Photo], blobs: Blobs) -> Fingerprints:
     ones = [1] * len(photos)
     identity = b"".join([photo.key for photo in photos])
     return Fingerprints(
-        [photo.source for photo in photos], identity, PRINT_SIDE, ones, ones, lambda: read_spans(blobs, spans)
+        [photo.source for photo in photos],
+        identity,
+        PRINT_SIDE,
+        STILLS,
+        ones,
+        ones,
+        lambda: read_spans(blobs, spans),
     )

@@ -24,7 +24,7 @@ from datafactory.workers import beat
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
 
-VERSION = 2
+VERSION = 4
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 PRINT_SIDE = 32

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from datafactory.curation import duplicates
+from datafactory.curation.duplicates import Tolerance
 from datafactory.curation.groups import Groups
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
@@ -29,6 +30,7 @@ class Fingerprints:
     identity: object
     """Whatever decides them, for the cache."""
     side: int
+    tolerance: Tolerance
     counts: Sequence[int]
     durations: Sequence[float]
     read: Callable[[], Iterable[bytes]]
@@ -56,7 +58,13 @@ def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
     if not any(build.cache.get([key])):
         with open(file, "wb", buffering=2**20) as opened:
             opened.writelines(prints.read())
-    job = (str(file), prints.side, np.array(prints.counts, np.int64), np.array(prints.durations, np.float32))
+    job = (
+        str(file),
+        prints.side,
+        prints.tolerance,
+        np.array(prints.counts, np.int64),
+        np.array(prints.durations, np.float32),
+    )
     (pairs,) = build.compute(_FIND, [Item(key, job, 1e-4 * len(prints.durations), units=len(prints.sources))])
     file.unlink(missing_ok=True)
     if isinstance(pairs, Failure):
@@ -66,28 +74,30 @@ def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
     return [(prints.sources[a], prints.sources[b]) for a, b in pairs]
 
 
-def _find(job: tuple[str, int, np.ndarray, np.ndarray], _: Blobs) -> list[tuple[int, int]]:
-    file, side, counts, durations = job
+def _find(job: tuple[str, int, Tolerance, np.ndarray, np.ndarray], _: Blobs) -> list[tuple[int, int]]:
+    file, side, tolerance, counts, durations = job
     prints = np.memmap(file, np.uint8, "r", shape=(len(durations), side, side))
-    return duplicates.find_copies(np.asarray(prints), counts, durations, beat)
+    return duplicates.find_copies(np.asarray(prints), counts, durations, tolerance, beat)
 
 
 _FIND = Stage("Finding near-duplicates", one_by_one(_find), list[tuple[int, int]], "sources", counts=False)
 
 
 def _drop_copies(links: Sequence[Link], size_of: Callable[[Source], float]) -> None:
-    """Skip each source that a larger one, which is kept, holds most of."""
-    holders: dict[int, list[Source]] = defaultdict(list)
+    """Keep the largest sources, and skip all that they hold most of, directly or through other copies."""
+    held: dict[int, list[Source]] = defaultdict(list)
     for source, holder in links:
-        holders[id(source)].append(holder)
-    linked = {id(source): source for link in links for source in link if source.usable}
+        held[id(holder)].append(source)
+    linked = {id(source): source for link in links for source in link}
     kept: set[int] = set()
-    for source in sorted(linked.values(), key=lambda each: (-size_of(each), -each.size, each.name)):
-        if original := next((each for each in holders[id(source)] if id(each) in kept), None):
-            source.skip(f"a near-duplicate of {original.name}")
-            source.duplicate_of = original
-        else:
-            kept.add(id(source))
+    for original in sorted(linked.values(), key=lambda each: (-size_of(each), -each.size, each.name)):
+        kept.add(id(original))
+        waiting = list(held[id(original)]) if original.usable else []
+        while waiting:
+            if (copy := waiting.pop()).usable and id(copy) not in kept:
+                copy.skip(f"a near-duplicate of {original.name}")
+                copy.duplicate_of = original
+                waiting += held[id(copy)]
 
 
 def _group_copies(sources: Sequence[Source], links: Sequence[Link], ledger: Ledger) -> None:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from datafactory.curation.duplicates import MOVING
 from datafactory.curation.signals import SIGNALS
 from datafactory.pipeline.duplicates import Fingerprints
 from datafactory.pipeline.filtering import Measured
@@ -32,6 +33,7 @@ def fingerprints(episodes: Sequence[Episode]) -> Fingerprints:
         sources=[own[0].video.source for own in videos],
         identity=[[(episode.key, episode.number) for episode in own] for own in videos],
         side=PRINT_SIDE,
+        tolerance=MOVING,
         counts=[sum(len(episode.measures.print_frames) for episode in own) for own in videos],
         durations=[frames for episode in episodes for frames in episode.measures.print_frames],
         read=lambda: (episode.measures.prints for episode in episodes),

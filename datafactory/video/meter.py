@@ -48,6 +48,8 @@ class Meter:
         self._close_window()
         if not self._small:
             return None
+        if not self._prints:
+            self._add_print(self._previous)
         small, prints = np.concatenate(self._small), np.stack(self._prints)
         changes = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2)) / 255
         cuts = _cuts(small, changes)
@@ -68,17 +70,23 @@ class Meter:
         self._window: list[Pictures] = []
         self._small: list[Floats] = []
         self._prints: list[Pictures] = []
+        self._previous = np.empty((0, _GRID, _GRID), np.uint8)
         self._sharpness: list[float] = []
         self._brightest = np.zeros((_GRID, _GRID), np.uint8)
 
     def _close_window(self) -> None:
-        """The fingerprint is of the window's mean, which changes little when a copy starts a few frames later."""
         if self._window:
             frames, self._window = np.stack(self._window), []
-            grey = frames.astype(np.float32)
-            self._small.append(_SHRINK @ grey @ _SHRINK.T)
-            self._prints.append(fingerprint(grey.mean(axis=0).round().astype(np.uint8), PRINT_SIDE))
+            self._small.append(_SHRINK @ frames.astype(np.float32) @ _SHRINK.T)
             self._brightest = np.maximum(self._brightest, frames.max(axis=0))
+            if len(self._previous):
+                self._add_print(np.concatenate([self._previous, frames]))
+            self._previous = frames
+
+    def _add_print(self, frames: Pictures) -> None:
+        """The mean of two windows changes little when a copy starts a few frames later."""
+        mean = (frames.sum(axis=0, dtype=np.uint16) + len(frames) // 2) // len(frames)
+        self._prints.append(fingerprint(mean.astype(np.uint8), PRINT_SIDE))
 
 
 _SHRINK = np.eye(_MOTION_SIDE, dtype=np.float32).repeat(_GRID // _MOTION_SIDE, axis=1) * (
