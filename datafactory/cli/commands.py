@@ -32,6 +32,11 @@ workers_option = click.option(
     metavar="N",
     help="Worker processes.  [default: all usable cores]",
 )
+cluster_option = click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Run the tasks on a Ray cluster: HOST:PORT, auto, or local for none.  [default: the config's]",
+)
 
 
 class _Commands(click.Group):
@@ -93,6 +98,7 @@ def init(sources: tuple[str, ...]) -> None:
 @main.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @workers_option
+@cluster_option
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("--locked", is_flag=True, help="Build exactly what the lock file pins, or list what differs.")
 @click.option(
@@ -112,12 +118,13 @@ def build(names: tuple[str, ...], as_json: bool, **settings: Any) -> int:
 @main.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @workers_option
+@cluster_option
 @config_option
-def plan(names: tuple[str, ...], workers: int | None) -> None:
+def plan(names: tuple[str, ...], workers: int | None, cluster: str | None) -> None:
     """Show what a build would do, and the time and disk it needs."""
     from datafactory.cli.plan import run
 
-    run(names, workers)
+    run(names, workers, cluster)
 
 
 @main.command()
@@ -143,13 +150,45 @@ def verify(target: str, deep: bool) -> int:
 
 
 @main.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.argument("target", metavar="NAME or PATH")
+@click.argument("names", metavar="[ITEM]...", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A new .jpg or .png for a sheet, or .mp4, .mov, .mkv or .webm for a clip.  [default: NAME-preview.jpg]",
+)
+@click.option("-n", "--count", type=click.IntRange(1, 100), metavar="N", help="How many items to choose.")
+@click.option("--split", metavar="NAME", help="Only from this split.")
+@click.option("--label", metavar="CLASS", help="Only of this class.")
+@click.option("--source", metavar="GLOB", help="Only from these sources.")
+@click.option("--lowest", metavar="SIGNAL", help="Those lowest in a signal, such as brightness.")
+@click.option("--highest", metavar="SIGNAL", help="Those highest in a signal, such as motion.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes the random choice repeat.")
+@click.option("--version", type=click.IntRange(1), metavar="N", help="A kept version.  [default: the current]")
 @config_option
-def ui(port: int) -> None:
+def preview(target: str, output: Path | None, version: int | None, **choice: Any) -> None:
+    """Write episodes or samples as a contact sheet or a clip.
+
+    An ITEM is like 3, val:3 or train:0-7. Without any, they are chosen at random.
+    """
+    from datafactory.cli.preview import Choice, run
+
+    run(target, output, version, Choice(**choice))
+
+
+@main.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option(
+    "--cards-port", type=click.IntRange(0, 65535), default=0, help="For the dataset cards.  [default: any free one]"
+)
+@config_option
+def ui(port: int, cards_port: int) -> None:
     """Run the Dagster UI, schedules and sensors on 127.0.0.1."""
     from datafactory.cli.ui import run
 
-    run(port)
+    run(port, cards_port)
 
 
 @main.command()
