@@ -21,12 +21,36 @@ from datafactory.curation.duplicates import STILLS, find_copies
 from datafactory.pipeline.session import Session
 
 # Files that show different things, in the order in which they are dealt to the two halves.
-PHOTOS = """images/exif/Landscape_1.jpg images/london.jpg images/tokyo.jpg images/pixel-motion-photo-shortened.jpg
-images/flower.jpg images/sugarshack.mpo images/icc_profile_big.jpg images/hopper_gray.jpg""".split()
-VIDEOS = """camera_pan_17s_360p.mp4 camera_cars_30s.mp4 vp8_30s.webm flipping_a_pancake.mkv slides_talk_1080p_123s.mp4
-camera_person_10s_data_streams.mp4 action_clip_mpeg4.avi nasa_two_videos_audio_subs.mp4 android_720p_rot270.mp4 mpeg4.avi
-vp9_10bit.webm interlaced.h264 phone_hlg_editlist_rot90.mp4 editlist_sar.mp4 sar_2x1.mp4 av1_hdr10_pq.mp4
-pixel_two_video_tracks.mp4 bt601.mov""".split()
+PHOTOS = [
+    "images/exif/Landscape_1.jpg",
+    "images/london.jpg",
+    "images/tokyo.jpg",
+    "images/pixel-motion-photo-shortened.jpg",
+    "images/flower.jpg",
+    "images/sugarshack.mpo",
+    "images/icc_profile_big.jpg",
+    "images/hopper_gray.jpg",
+]
+VIDEOS = [
+    "camera_pan_17s_360p.mp4",
+    "camera_cars_30s.mp4",
+    "vp8_30s.webm",
+    "flipping_a_pancake.mkv",
+    "slides_talk_1080p_123s.mp4",
+    "camera_person_10s_data_streams.mp4",
+    "action_clip_mpeg4.avi",
+    "nasa_two_videos_audio_subs.mp4",
+    "android_720p_rot270.mp4",
+    "mpeg4.avi",
+    "vp9_10bit.webm",
+    "interlaced.h264",
+    "phone_hlg_editlist_rot90.mp4",
+    "editlist_sar.mp4",
+    "sar_2x1.mp4",
+    "av1_hdr10_pq.mp4",
+    "pixel_two_video_tracks.mp4",
+    "bt601.mov",
+]
 
 
 def crop(left, top, right, bottom):

@@ -31,7 +31,7 @@ class Range(Model):
 
 PRESETS = {
     "dark": ("brightness", Range(min=0.08)),
-    "blurred": ("sharpness", Range(min=0.4)),
+    "blurred": ("sharpness", Range(min=0.5)),
     "frozen": ("motion", Range(min=0.0003)),
     "cuts": ("cuts", Range(max=0)),
 }

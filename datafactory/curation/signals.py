@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 SIGNALS = {
     "brightness": "Mean grey level, from 0 (black) to 1 (white).",
-    "sharpness": "How abrupt the edges are at the stored size: above 0.8 when crisp, under 0.4 when blurred.",
+    "sharpness": "How abrupt the edges are at the stored size: above 0.8 when crisp, under 0.5 when blurred.",
     "motion": "Mean change of grey level between stored frames, from 0 to 1, leaving out cuts.",
     "borders": "Share of the picture that is black bars.",
     "cuts": "Shot changes inside the episode.",

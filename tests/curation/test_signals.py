@@ -40,13 +40,13 @@ def test_sharpness_falls_with_blur_and_ignores_contrast():
     sharp, faint, soft = (
         measure([each]).sharpness for each in (scene(0), scene(0).point(lambda v: v // 3), blurred(scene(0)))
     )
-    assert soft < 0.4 < 0.8 < faint == pytest.approx(sharp, rel=0.15)
+    assert soft < 0.5 < 0.8 < faint == pytest.approx(sharp, rel=0.15)
 
 
 def test_real_photos_are_sharp_and_their_blurred_copies_are_not(corpus):
     for name in ("london.jpg", "tokyo.jpg", "flower.jpg", "exif/Landscape_1.jpg"):
         photo = ImageOps.cover(Image.open(corpus / "media/images" / name).convert("L"), (384, 384))
-        assert measure([blurred(photo)]).sharpness < 0.4 < measure([photo]).sharpness
+        assert measure([blurred(photo)]).sharpness < 0.5 < measure([photo]).sharpness
 
 
 def test_motion_grows_with_speed_and_a_cut_is_not_motion():
