@@ -13,7 +13,7 @@ from datafactory.pipeline.functions import UserFunction
 
 def custom_rows(clip: Clip, function: UserFunction, options: Mapping[str, Any]) -> Rows:
     """The function returns or yields `(start_seconds, end_seconds, value)`, with numbers or text as the value."""
-    spans, values = [], []
+    spans, values = [], list[np.ndarray]()
     try:
         for row in function(clip, **options):
             if not isinstance(row, tuple | list) or len(row) != 3:

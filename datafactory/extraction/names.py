@@ -46,6 +46,6 @@ def _spellings(name: str) -> list[str]:
     found = ["_".join([*folders[len(folders) - count :], stem]) for count in range(len(folders) + 1)]
     found.append("_".join(filter(None, [*folders, file, query])))
     return [
-        re.sub(r"[/\x00-\x1f]|^\.?$", "_", unicodedata.normalize("NFC", each).translate(_BRACKETS))
+        re.sub(r"[/\x00-\x1f]|^\.*$", "_", unicodedata.normalize("NFC", each).translate(_BRACKETS))
         for each in found
     ]

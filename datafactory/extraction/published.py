@@ -26,7 +26,7 @@ class Published:
     def read(cls, project: Project, name: str) -> "Published | None":
         folder = published_folder(project, name)
         receipt = read_receipt(folder)
-        return receipt and cls(pin(folder, receipt.version)[0], receipt)
+        return cls(pin(folder, receipt.version)[0], receipt) if receipt else None
 
     def follow(self, sources: Sequence[Source], planned: bool) -> None:
         """Give each source the split that it has there, and skip what was left out there. New ones get neither."""

@@ -40,7 +40,7 @@ class Sidecars:
 
     def _by_stem(self, folder: str) -> dict[str, list[Candidate]]:
         if folder not in self._folders:
-            self._folders[folder] = found = defaultdict(list)
+            found = self._folders[folder] = defaultdict[str, list[Candidate]](list)
             names, files = _list_objects(folder) if is_s3(folder) else self._list_files(folder)
             videos = {stem for stem, suffix in map(split_suffix, names) if suffix in VIDEO_SUFFIXES}
             for name, file in files.items():

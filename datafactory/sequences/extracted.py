@@ -84,7 +84,8 @@ class FromVideos:
         if published is None:
             raise DataFactoryError(f"its splits follow {name}, which is not published. Build {name} first.")
         for video in self.footage.usable:
-            if video.source.split is None and tracks.videos.pop(video.id, None):
+            if video.source.split is None and video.id in tracks.videos:
+                del tracks.videos[video.id]
                 reason = (
                     f"the video is not in version {published.receipt.version} of {name}, which is out of date"
                 )

@@ -21,7 +21,14 @@ from tests.video.clips import make_clip
 
 RATE = 16000
 ENERGY, PITCH, VOICING = 40, 41, 42
-WALKS = {"kind": "video", "sources": ["videos"], "fps": 10, "short_edge": 72, "episode_frames": 10}
+WALKS = {
+    "kind": "video",
+    "sources": ["videos"],
+    "fps": 10,
+    "short_edge": 72,
+    "episode_frames": 10,
+    "duplicates": "ignore",
+}
 WORDS = {"from": "walks", "extract": "words", "transcribe": False}
 ACOUSTIC = {"from": "walks", "extract": "acoustic"}
 

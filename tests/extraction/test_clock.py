@@ -17,7 +17,8 @@ X264 = "-c:v libx264 -preset veryfast -g 50 -pix_fmt yuv420p"
 
 
 def picture(at, seconds, rate=25):
-    return f"""-f lavfi -i "color=black:32x32:r={rate}:d={seconds},negate=enable='between(t,{at - 1e-3},{at + 0.399})'" """
+    flash = f"negate=enable='between(t,{at - 1e-3},{at + 0.399})'"
+    return f'-f lavfi -i "color=black:32x32:r={rate}:d={seconds},{flash}" '
 
 
 def sound(at, seconds, rate=44100):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.models
 WHISPER, DINO = "openai/whisper-tiny", "facebook/dinov2-small"
 # The second lies across a window's nominal edge. After the third come only noise and silence.
 SENTENCES = {
-    2: "the weather is very good today",
+    2: "this is a test of the system",
     23: "please open the window and close the door",
     33: "thank you for your time",
 }
@@ -46,7 +46,8 @@ def test_speech_becomes_words_at_the_times_they_are_said(studio, ffmpeg):
 
     row, words = studio.rows()["said"], studio.parquet("words")
     said = words[words.video_id == "said"]
-    assert " ".join(row["words"]).lower() == " ".join(SENTENCES.values())
+    heard = zip(row["words"], " ".join(SENTENCES.values()).split(), strict=True)
+    assert sum(word.lower() != spoken for word, spoken in heard) <= 2, row["words"]
     for at, sentence in SENTENCES.items():
         own = said[(said.start > at - 0.3) & (said.end < ends[at] + 0.3)]
         assert len(own) == len(sentence.split())

@@ -11,6 +11,7 @@ from datafactory.errors import BadInput
 from datafactory.video.decoding.container import Source, open_container
 
 _WARM_UP_SECONDS = 0.5  # A decoder's first output after a seek lacks its overlap with what came before.
+_SEEK_MARGINS_SECONDS = (_WARM_UP_SECONDS, 5, 60)
 _CLOCK_JITTER_SECONDS = 0.01
 
 
@@ -45,7 +46,7 @@ def read_audio(
 
 def _frames_from(source: Source, container: InputContainer, seconds: float) -> Iterator[av.AudioFrame]:
     """Decoded frames that begin before `seconds`. A seek can land late, so go back further if it does."""
-    for margin in (_WARM_UP_SECONDS, 5, 60):
+    for margin in _SEEK_MARGINS_SECONDS:
         if seconds - margin <= (container.start_time or 0) / av.time_base:
             break
         try:
@@ -57,6 +58,8 @@ def _frames_from(source: Source, container: InputContainer, seconds: float) -> I
         if first is not None and first.time is not None and first.time <= seconds - _WARM_UP_SECONDS / 2:
             yield from chain([first], frames)
             return
+        if first is None and margin == _SEEK_MARGINS_SECONDS[-1]:
+            return  # The sound has ended before the picture.
     with open_container(source) as from_start:
         yield from from_start.decode(audio=0)
 
