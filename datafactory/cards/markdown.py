@@ -1,28 +1,19 @@
-"""The dataset card in Markdown."""
+"""The card in Markdown."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator
 
-from datafactory.store.layout import PREVIEW
+from datafactory.cards.description import Card, Section, Table, counted, text
+from datafactory.cards.seal import BLANK
+from datafactory.store.layout import CARD_PAGE, PREVIEW
 from datafactory.store.receipt import Receipt
 
-MARK = "<!-- Written by datafactory, which replaces this file at each build. -->"
-_MOST_ROWS = 50
+_MOST_EXAMPLES = 20
 
 
 def escape(value: object) -> str:
     """A value that stays plain text inside Markdown."""
-    return re.sub(r"([\\`*_\[\]<>|&~!#$:@])", r"\\\1", " ".join(str(value).split()))
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    rows = list(rows)
-    lines = [[escape(cell) for cell in header], ["---"] * len(header)]
-    lines += [
-        [f"{cell:,}" if type(cell) is int else escape(cell) for cell in row] for row in rows[:_MOST_ROWS]
-    ]
-    more = f"\n\nAnd {len(rows) - _MOST_ROWS:,} more." if len(rows) > _MOST_ROWS else ""
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
+    return re.sub(r"([\\`*_\[\]<>|&~!#$:@])", r"\\\1", text(value))
 
 
 def splits_table(receipt: Receipt) -> tuple[list[str], list[list[object]]]:
@@ -31,21 +22,36 @@ def splits_table(receipt: Receipt) -> tuple[list[str], list[list[object]]]:
     return ["split", *columns], rows
 
 
-def card(receipt: Receipt, schema: Mapping[str, str], left_out: Sequence[Sequence[str]], usage: str) -> str:
-    """`left_out` has the name, status and reason of each source that is not stored whole."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", usage)), default=0))
-    sections = {
-        "Load it": f"{fence}python\n{usage}\n{fence}",
-        "Splits": table(*splits_table(receipt)),
-        "Classes": receipt.classes and table(["number", "class"], enumerate(receipt.classes)),
-        "Left out": left_out and table(["source", "status", "reason"], left_out),
-        "Schema": table(["name", "type"], schema.items()),
-        "Checks": table(["check", "found"], [(check.name, check.detail) for check in receipt.checks]),
-        "Settings": table(["setting", "value"], receipt.settings.items()),
-        "Libraries": table(["library", "version"], receipt.libraries.items()),
-    }
-    head = (
-        f"{MARK}\n# {escape(receipt.name)}\n\nVersion {receipt.version} of a dataset of kind {receipt.kind}, "
-    )
-    head += f"built {receipt.created}.\n\n![Samples]({PREVIEW})\n"
-    return head + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items() if body)
+def render(card: Card) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", card.usage)), default=0))
+    blocks = [
+        f"<!-- {BLANK} -->\n# {escape(card.name)}",
+        f"{escape(card.summary)} Version {card.version}, built {card.created}.",
+        *_table(Table("", list(card.figures), [list(card.figures.values())])),
+        f"{fence}python\n{card.usage}\n{fence}",
+        f"![Samples]({PREVIEW})",
+        f"[{CARD_PAGE}]({CARD_PAGE}) has the histograms and more pictures.",
+    ]
+    for section in card.sections:
+        tables = [table for table in _tables(section) if table.rows]
+        if tables or not section.galleries:
+            blocks += [f"## {section.title}", section.lead, *(b for table in tables for b in _table(table))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _tables(section: Section) -> Iterator[Table]:
+    figures = [(h.name, h.lowest, h.median, h.highest, h.meaning) for h in section.histograms]
+    yield Table("", ["signal", "lowest", "median", "highest", "meaning"], figures)
+    for reason in section.reasons:
+        examples = reason.examples[:_MOST_EXAMPLES]
+        more = reason.count - len(examples)
+        title = f"{counted(reason.count, reason.unit)} {reason.status}: {reason.summary}"
+        note = f"And {more:,} more, which {reason.listed_in} lists." if more else ""
+        yield Table(title, [reason.unit, "reason"], examples, note)
+    yield from section.tables
+
+
+def _table(table: Table) -> list[str]:
+    lines = [map(escape, table.header), ["---"] * len(table.header), *(map(escape, r) for r in table.rows)]
+    body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return [table.title and f"### {escape(table.title)}", body, table.note]

@@ -19,7 +19,8 @@ def run(folder: Path, workers: int | None) -> int:
         steps = [
             (f"cd {shlex.quote(short_path(project.base))}", ""),
             (f"datafactory inspect {first}", "# what was published"),
-            ("datafactory ui", "# lineage, checks and previews in a browser"),
+            (f"datafactory preview {first} -o {first}.mp4", "# a few episodes as a clip"),
+            ("datafactory ui", "# lineage, checks and each dataset's card in a browser"),
             ("datafactory build", "# again, after you change datafactory.yaml or add a file"),
         ]
         print_table(["", ""], steps, console=err)

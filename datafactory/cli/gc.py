@@ -4,8 +4,9 @@ import sys
 
 import click
 
+from datafactory.cards.description import counted, size
 from datafactory.cli import gc_bucket
-from datafactory.cli.terminal import counted, out, print_table, say, short_path, size
+from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.config import Project, load_project
 from datafactory.pipeline.checks import some
 from datafactory.store import locks

@@ -8,7 +8,8 @@ from typing import cast
 import click
 
 from datafactory.bucket.path import BucketPath
-from datafactory.cli.terminal import counted, out, print_table, say, size
+from datafactory.cards.description import counted, size
+from datafactory.cli.terminal import out, print_table, say
 from datafactory.config import Project
 from datafactory.pipeline.checks import some
 from datafactory.store import locks

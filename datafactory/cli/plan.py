@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from datafactory.cli.terminal import counted, out, print_table, progress_display, say, size
+from datafactory.cards.description import counted, size
+from datafactory.cli.terminal import out, print_table, progress_display, say
 from datafactory.config import load_project
 from datafactory.curation.filters import thresholds
 from datafactory.pipeline.build import NOT_COMPUTED

@@ -5,26 +5,25 @@ import signal
 import socket
 import sys
 
+from datafactory.cli import card_server
 from datafactory.cli.terminal import say
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
 from datafactory.orchestration.instance import dagster_home, open_instance
+from datafactory.store.layout import CARDS_URL
 
 _HOST = "127.0.0.1"
 
 
-def run(port: int) -> None:
+def run(port: int, cards_port: int) -> None:
     """Become `dagster dev`, with the instance that `datafactory build` records in."""
     project = load_project()
-    try:
-        socket.create_server((_HOST, port)).close()
-    except OSError as error:
-        raise ConfigError(
-            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
-        ) from None
+    with _listen(port, "--port"):
+        cards = _listen(cards_port, "--cards-port")
     open_instance(project).dispose()
     home = dagster_home(project)
     settings = {"DAGSTER_HOME": home, "DATAFACTORY_CONFIG": project.file, "PYTHONWARNINGS": "ignore"}
+    settings[CARDS_URL] = f"http://{_HOST}:{cards.getsockname()[1]}"
     if project.bucket:
         settings["DATAFACTORY_WORKDIR"] = project.root
     elif "DATAFACTORY_ROOT" in os.environ:
@@ -34,4 +33,14 @@ def run(port: int) -> None:
     os.chdir(home)
     command = ["-m", "dagster", "dev", "-m", "datafactory.definitions", "-h", _HOST, "-p", str(port)]
     environment = os.environ | {name: str(value) for name, value in settings.items()}
+    card_server.start(cards, environment)
     os.execve(sys.executable, [sys.executable, *command, "--log-level", "warning"], environment)
+
+
+def _listen(port: int, option: str) -> socket.socket:
+    try:
+        return socket.create_server((_HOST, port))
+    except OSError as error:
+        raise ConfigError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with {option}."
+        ) from None

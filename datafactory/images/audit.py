@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datafactory.cards.choosing import spread
 from datafactory.config.images import ImagesConfig
 from datafactory.images.decode import Picture
 from datafactory.images.rendering import Recipe, read_file, render
 from datafactory.images.samples import SAMPLES, Store, published_stores
-from datafactory.images.stored import StoredSplit, spread
+from datafactory.images.stored import StoredSplit
 from datafactory.images.voc import parse
 from datafactory.pipeline.checks import AuditFailed, audit_disjoint, run_check
 from datafactory.pipeline.integrity import SourceFiles

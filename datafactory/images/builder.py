@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, cast
 
-from PIL.Image import Image
-
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
 from datafactory.errors import ConfigError, DataFactoryError
@@ -18,7 +16,7 @@ from datafactory.images.foreign import describe
 from datafactory.images.labels import label_images, skip_leaks
 from datafactory.images.measured import fingerprints, measured
 from datafactory.images.photos import Photo, decode_photos, read_annotations, release_unused_pixels
-from datafactory.images.preview import labelled_grid
+from datafactory.images.preview import Samples
 from datafactory.images.rendering import Recipe
 from datafactory.images.samples import Sample, Store, class_balance, published_stores, stores, write_samples
 from datafactory.images.writing import stored_bytes, write_stores
@@ -138,8 +136,8 @@ class ImagesBuilder(Builder[ImagesConfig]):
         return schema
 
     @classmethod
-    def preview(cls, folder: Path, receipt: Receipt) -> Image:
-        return labelled_grid(folder, list(receipt.splits), _stores(folder, receipt))
+    def contents(cls, folder: Path, receipt: Receipt) -> Samples:
+        return Samples(folder, receipt, _stores(folder, receipt))
 
     @classmethod
     def usage(cls, folder: Path, receipt: Receipt) -> str:

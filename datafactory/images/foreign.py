@@ -3,11 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
+from datafactory.cards.choosing import spread
 from datafactory.errors import BadInput
 from datafactory.images import tfrecord
 from datafactory.images.decode import Picture
 from datafactory.images.geometry import Rect, Size, fit_to
-from datafactory.images.stored import spread
 from datafactory.images.zarr_store import ZarrSplit
 from datafactory.pipeline.checks import AuditFailed, run_check
 from datafactory.pipeline.draft import Foreign

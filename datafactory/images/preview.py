@@ -1,32 +1,51 @@
-"""A labelled grid of published samples."""
+"""Published samples, for the card and `preview`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import pyarrow as pa
 from PIL import Image
 
-from datafactory.cards.sheets import contact_sheet
-from datafactory.images.samples import SAMPLES, Store, class_balance
-from datafactory.images.stored import StoredSplit, spread
+from datafactory.cards.contents import Contents, Item, by_split
+from datafactory.images.samples import SAMPLES, Store
+from datafactory.images.stored import StoredSplit
+from datafactory.store.receipt import Receipt
 
-_ROWS, _COLUMNS, _CELL = 8, 10, (96, 96)
+_FORMAT_NAMES = {"zarr": "Zarr", "tfrecord": "TFRecords"}
+_LONGEST_SIDE = 640
 
 
-def labelled_grid(folder: Path, splits: list[str], stores: list[Store]) -> Image.Image:
-    """A row of samples for each of a few classes, captioned with how many each split has."""
-    store = min(stores, key=lambda store: abs(min(store.size) - _CELL[0]) if store.size else np.inf)
-    stored = {split: StoredSplit(folder / store.name(split)) for split in splits}
-    samples = pq.ParquetFile(folder / SAMPLES).read(["split", "index", "class_name"], use_threads=False)
-    balance = list(class_balance(folder, splits).items())
-    rows = []
-    for name, counts in (balance[position] for position in spread(len(balance), _ROWS)):
-        members = samples.filter(
-            pc.field("class_name").is_null() if name is None else pc.field("class_name") == name
-        )
-        chosen = members.take(spread(len(members), _COLUMNS)).to_pylist()
-        pictures = [Image.fromarray(stored[each["split"]].read([each["index"]])[0][0]) for each in chosen]
-        shares = ", ".join(f"{count:,} in {split}" for split, count in zip(splits, counts, strict=True))
-        rows.append((f"{name or 'No label'}: {shares}", pictures))
-    return contact_sheet(rows, _CELL)
+class Samples(Contents):
+    UNIT, FILE, CELL, COLUMNS, STILL_SECONDS = "sample", SAMPLES, (96, 96), 10, 0.5
+
+    def __init__(self, folder: Path, receipt: Receipt, stores: list[Store]) -> None:
+        super().__init__(folder, receipt)
+        self._stores, self._store = stores, min(stores, key=_unfitness)
+        self._splits: dict[str, StoredSplit] = {}
+
+    def read(self) -> pa.Table:
+        return self._columns("split", "index", "source", "class_name")
+
+    def summary(self) -> str:
+        sizes = dict.fromkeys(each.folder_name if each.size else "their own size" for each in self._stores)
+        formats = dict.fromkeys(_FORMAT_NAMES[each.format] for each in self._stores)
+        what = "cut from the boxes in photos and " if self.receipt.settings["boxes"] else ""
+        return f"{what}stored at {' and '.join(sizes)} as {' and '.join(formats)}"
+
+    def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
+        pictures: list[list[Image.Image]] = [[] for _ in items]
+        for split, places in by_split(items).items():
+            if split not in self._splits:
+                self._splits[split] = StoredSplit(self.folder / self._store.name(split))
+            for place in places:  # One at a time, since originals can be huge.
+                picture = Image.fromarray(self._splits[split].read([items[place]["index"]])[0][0])
+                picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+                pictures[place].append(picture)
+        return pictures
+
+
+def _unfitness(store: Store) -> tuple[bool, bool, float]:
+    """Best is the smallest size that fills a cell, in Zarr, which is opened without reading it through."""
+    side = min(store.size) if store.size else np.inf
+    return side < Samples.CELL[0], store.format != "zarr", abs(side - Samples.CELL[0])

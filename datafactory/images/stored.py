@@ -29,8 +29,3 @@ class StoredSplit:
             return [(example_pixels(example), example["label"][0]) for example in examples]
         images = self.zarr.read(indices).transpose(0, 2, 3, 1)
         return list(zip(images, self.zarr.labels[list(indices)].tolist(), strict=True))
-
-
-def spread(count: int, most: int) -> list[int]:
-    """Up to `most` evenly spaced indices, from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -1,5 +1,6 @@
 """The three shapes of asset that every kind is made of: a step, the publishing asset, and the card."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from datafactory.orchestration.metadata import Metadata
 from datafactory.pipeline.builder import builder_class
 from datafactory.pipeline.card import write_card
 from datafactory.pipeline.progress import ProgressLines
-from datafactory.store.layout import CARD, PREVIEW, published_folder
+from datafactory.store.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
 from datafactory.store.receipt import Check, Receipt, read_receipt
 
 RESOURCE = "datafactory"
@@ -107,11 +108,15 @@ class DatasetAssets:
             folder, receipt = builder.publisher.folder, write_card(builder)
             return receipt.fingerprint, {
                 "preview": metadata.picture((folder / PREVIEW).read_bytes()),
-                "path": dg.MetadataValue.path(str(folder / CARD)),
+                "path": dg.MetadataValue.path(str(folder / CARD_PAGE)),
                 "version": receipt.version,
             }
 
-        return self.step("card", step, "A page that describes the published version.", {"markdown"}, deps)
+        # The link is in the definition, not in a run's record, since each `datafactory ui` has its own port.
+        description = "A page that describes the published version, with Markdown and Croissant beside it."
+        if served := os.environ.get(CARDS_URL):
+            description = f"[Open the card]({served}/{self.name}). {description}"
+        return self.step("card", step, description, {"html"}, deps)
 
     def _spec(
         self, asset: str, description: str, kinds: set[str], deps: Sequence[str | dg.AssetKey], **more: Any

@@ -34,6 +34,8 @@ from datafactory.store.versions import kept_versions
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from datafactory.cards.contents import Contents
+
 Config = TypeVar("Config", bound=DatasetConfig)
 _FAILURES_IN_RECEIPT = 1000
 
@@ -85,8 +87,13 @@ class Builder(ABC, Generic[Config]):
 
     @classmethod
     @abstractmethod
+    def contents(cls, folder: Path, receipt: Receipt) -> "Contents":
+        """The published items, as the card and `preview` show them."""
+
+    @classmethod
     def preview(cls, folder: Path, receipt: Receipt) -> "Image":
         """A picture of what is published."""
+        return cls.contents(folder, receipt).cover()
 
     @classmethod
     @abstractmethod

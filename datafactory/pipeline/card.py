@@ -1,41 +1,65 @@
 """Writing the card of what is published."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-
-from datafactory.cards import markdown
-from datafactory.cards.sheets import jpeg_bytes
+from datafactory.cards import seal
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.builder import Builder
 from datafactory.store.files import write_atomically
-from datafactory.store.layout import CARD, PREVIEW, SOURCES
+from datafactory.store.layout import CARD, CARD_PAGE, CROISSANT, PREVIEW
 from datafactory.store.receipt import Receipt
+
+VERSION = 1
+"""Raise it when the same dataset gives another card."""
 
 
 def write_card(builder: Builder[Any]) -> Receipt:
-    """Write the card and its picture, unless those of the published version are there. Returns its receipt."""
+    """Write the card's files for the published version, unless they are there. Returns its receipt."""
     folder, receipt = builder.publisher.folder, builder.publisher.current()
     if receipt is None:
         raise DataFactoryError(
             f"{builder.build.name} is not published yet, so it has no card. Build it first."
         )
-    old = (folder / CARD).read_bytes() if (folder / CARD).exists() else None
-    if old is not None and not old.startswith(markdown.MARK.encode()):
-        raise DataFactoryError(f"{folder / CARD} was not written by datafactory. Move it away to get a card.")
-    text = markdown.card(
-        receipt, builder.schema(folder, receipt), _left_out(folder), builder.usage(folder, receipt)
-    )
-    for title, table in builder.details(folder, receipt).items():
-        text += f"\n## {title}\n\n{markdown.table(*table)}\n"
-    if old != text.encode() or not (folder / PREVIEW).exists():
-        write_atomically(folder / PREVIEW, jpeg_bytes(builder.preview(folder, receipt)))
-        write_atomically(folder / CARD, text.encode())
+    subject = seal.subject(VERSION, str(folder), receipt.version, receipt.created, receipt.fingerprint)
+    due = [
+        name
+        for name in (PREVIEW, CROISSANT, CARD, CARD_PAGE)
+        if _due(folder / name, subject, builder.build.tell)
+    ]
+    if due:
+        files = _render(builder, folder, receipt)
+        for name in due:
+            write_atomically(folder / name, seal.seal(files[name], subject))
     return receipt
 
 
-def _left_out(folder: Path) -> list[tuple[str, ...]]:
-    sources = pq.ParquetFile(folder / SOURCES).read(["source", "status", "reason"])
-    return list(zip(*sources.filter(pc.is_valid(sources["reason"])).to_pydict().values(), strict=True))
+def _due(path: Path, subject: str, tell: Callable[[str], None]) -> bool:
+    """Whether a file is missing, or is ours and describes something else."""
+    if path.is_file():
+        written_for = seal.sealed_for(path.read_bytes())
+    elif not path.exists():
+        return True
+    else:
+        written_for = None
+    if written_for is None:
+        tell(
+            f"{path} is not as datafactory wrote it, so it is left untouched. Move it away to get a new one."
+        )
+    return written_for not in (None, subject)
+
+
+def _render(builder: Builder[Any], folder: Path, receipt: Receipt) -> dict[str, bytes]:
+    from datafactory.cards import croissant, markdown, page  # An unchanged build needs none of them.
+    from datafactory.cards.describe import describe
+    from datafactory.cards.sheets import jpeg_bytes
+
+    contents = builder.contents(folder, receipt)
+    card = describe(contents, builder.schema(folder, receipt), builder.usage(folder, receipt))
+    return {
+        PREVIEW: jpeg_bytes(contents.cover(), comment=seal.BLANK),
+        CROISSANT: croissant.render(card).encode(),
+        CARD: markdown.render(card).encode(),
+        CARD_PAGE: page.render(card).encode(),
+    }

@@ -12,8 +12,7 @@ import pyarrow.parquet as pq
 from datafactory.config.curation import PictureFilter
 from datafactory.curation.filters import Columns, reasons_to_drop
 from datafactory.pipeline.source import Source
-
-FILTERED = "filtered.parquet"
+from datafactory.store.layout import FILTERED
 
 
 @dataclass(frozen=True)

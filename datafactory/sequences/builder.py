@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from PIL import Image
-
 from datafactory.config import Project
 from datafactory.config.sequences import REDUCERS, SequencesConfig
 from datafactory.errors import BadInput
@@ -23,8 +21,9 @@ from datafactory.sequences.entries import decode
 from datafactory.sequences.extracted import FromVideos
 from datafactory.sequences.files import FOLDS, Files, find_files
 from datafactory.sequences.folds import read_folds
-from datafactory.sequences.output import TIMELINE, Output
+from datafactory.sequences.output import Output
 from datafactory.sequences.plan import Plan, make_plan, no_shared_video
+from datafactory.sequences.preview import AlignedSegments
 from datafactory.sequences.segments import LABELS, Dropped
 from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs
 from datafactory.sources.listing import Listing
@@ -194,9 +193,8 @@ class SequencesBuilder(Builder[SequencesConfig]):
         return describe.schema(folder)
 
     @classmethod
-    def preview(cls, folder: Path, receipt: Receipt) -> Image.Image:
-        with Image.open(folder / TIMELINE) as picture:
-            return picture.copy()
+    def contents(cls, folder: Path, receipt: Receipt) -> AlignedSegments:
+        return AlignedSegments(folder, receipt, cls.details(folder, receipt))
 
     @classmethod
     def usage(cls, folder: Path, receipt: Receipt) -> str:

@@ -19,6 +19,8 @@ from datafactory.sequences.tracks import Rule, make_track
 from datafactory.store.receipt import Receipt
 from datafactory.store.tables import latest_version, open_table
 
+DROPPED_TITLE = "Dropped"
+
 
 def schema(folder: Path) -> dict[str, str]:
     return _columns(read_description(folder))
@@ -60,7 +62,7 @@ def details(folder: Path, receipt: Receipt) -> Details:
         cases.setdefault((what, reason), []).append(video if row is None else f"{video}[{row}]")
     if cases:
         dropped = [(what, reason, len(ids), some(ids)) for (what, reason), ids in cases.items()]
-        tables["Dropped"] = (["what", "reason", "count", "which"], dropped)
+        tables[DROPPED_TITLE] = (["what", "reason", "count", "which"], dropped)
     return tables
 
 
@@ -72,11 +74,9 @@ def usage(folder: Path, receipt: Receipt) -> str:
         )
     split = next(split for split, counts in receipt.splits.items() if counts["segments"])
     return (
-        "from torch.utils.data import DataLoader\n"
-        "from datafactory.loaders import SequenceDataset, collate_sequences\n"
+        "from datafactory.loaders import SequenceDataset  # and collate_sequences, for a DataLoader\n"
         f"segments = SequenceDataset({str(folder / f'{split}.lance')!r})\n"
-        "batch = next(iter(DataLoader(segments, 32, shuffle=True, collate_fn=collate_sequences)))\n"
-        f'batch["features"]["{name}"], batch["masks"]["{name}"]  # (T, B, D), (T, B)'
+        f'segments[0]["features"]["{name}"], segments[0]["masks"]["{name}"]  # a row for each step'
     )
 
 

@@ -94,7 +94,7 @@ class Fold:
             for sample, value in zip(samples, self._labels(columns["label"], label), strict=True):
                 sample["label"] = value
         for name, layout in self.layouts.items():
-            column, mask = columns[name], _cells(columns[f"{name}_mask"]).copy()
+            column, mask = columns[name], flat_cells(columns[f"{name}_mask"]).copy()
             parts = {
                 "features": _split(column, self._values(name, column, mask)),
                 "masks": _split(column, mask),
@@ -115,18 +115,18 @@ class Fold:
 
     def _labels(self, column: pa.Array, layout: Layout) -> list[np.ndarray]:
         if layout.text:
-            numbers = np.array([self._class_numbers[name] for name in _cells(column)], np.int64)
+            numbers = np.array([self._class_numbers[name] for name in flat_cells(column)], np.int64)
             return [np.array(row) for row in numbers.reshape(-1, *_text_shape(layout))]
-        return list(_cells(column).astype(np.float32).reshape(-1, *layout.shape))
+        return list(flat_cells(column).astype(np.float32).reshape(-1, *layout.shape))
 
     def _values(self, name: str, column: pa.Array, mask: np.ndarray) -> np.ndarray:
         layout = self.layouts[name]
         if layout.text:
             ids = self.vocabularies[name]
-            values: np.ndarray = np.array([ids.get(word, 1) or 1 for word in _cells(column)], np.int64)
+            values: np.ndarray = np.array([ids.get(word, 1) or 1 for word in flat_cells(column)], np.int64)
             values = values.reshape(-1, *_text_shape(layout))
         else:
-            values = _cells(column).astype(np.float32).reshape(-1, *layout.shape)
+            values = flat_cells(column).astype(np.float32).reshape(-1, *layout.shape)
         if name in self._normalized:
             values -= self.mean[name]
             values /= np.where(self.std[name] > 0, self.std[name], 1)
@@ -162,7 +162,7 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _cells(column: pa.Array) -> np.ndarray:
+def flat_cells(column: pa.Array) -> np.ndarray:
     while pa.types.is_nested(column.type):
         column = column.flatten()
     return column.to_numpy(zero_copy_only=False)
@@ -174,4 +174,4 @@ def _split(column: pa.ListArray, values: np.ndarray) -> list[np.ndarray]:
 
 
 def _pairs(column: pa.ListArray) -> list[np.ndarray]:
-    return _split(column, _cells(column).reshape(-1, 2).copy())
+    return _split(column, flat_cells(column).reshape(-1, 2).copy())

@@ -14,8 +14,13 @@ RECEIPT = "receipt.json"
 SOURCES = "sources.parquet"
 LEDGER = "ledger.parquet"
 FILES = "files.parquet"
+FILTERED = "filtered.parquet"
 CARD = "card.md"
+CARD_PAGE = "card.html"
+CROISSANT = "croissant.json"
 PREVIEW = "card.jpg"
+CARDS_URL = "DATAFACTORY_CARDS_URL"
+"""The variable in which `datafactory ui` says where it serves the cards."""
 
 
 @dataclass(frozen=True)

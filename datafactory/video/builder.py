@@ -11,7 +11,6 @@ from typing import ClassVar, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from PIL.Image import Image
 
 from datafactory.config import Project
 from datafactory.config.sequences import download_needs
@@ -33,7 +32,7 @@ from datafactory.video.audit import audit_dataset, audit_tables
 from datafactory.video.episodes import Episode, Surveyed, decode_videos, survey_videos
 from datafactory.video.fragments import CROWDED_SOURCES, cover
 from datafactory.video.measured import fingerprints, measured
-from datafactory.video.preview import episode_sheet
+from datafactory.video.preview import Episodes
 from datafactory.video.table import EPISODES, SCHEMA, episodes_table, write_table
 
 _MAX_CLASSES = 2**15
@@ -158,8 +157,8 @@ class VideoBuilder(Builder[VideoConfig]):
         return {field.name: str(field.type) for field in SCHEMA}
 
     @classmethod
-    def preview(cls, folder: Path, receipt: Receipt) -> Image:
-        return episode_sheet(folder)
+    def contents(cls, folder: Path, receipt: Receipt) -> Episodes:
+        return Episodes(folder, receipt)
 
     @classmethod
     def usage(cls, folder: Path, receipt: Receipt) -> str:

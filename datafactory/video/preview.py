@@ -1,45 +1,85 @@
-"""A contact sheet of published episodes."""
+"""Published episodes, for the card and `preview`."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from io import BytesIO
-from pathlib import Path
-from typing import Any
 
+import lance
 import numpy as np
-import pyarrow.parquet as pq
+import pyarrow as pa
+import pyarrow.compute as pc
 from PIL import Image
 
-from datafactory.cards.sheets import contact_sheet
+from datafactory.cards.choosing import spread
+from datafactory.cards.contents import Contents, Item, by_split
+from datafactory.cards.description import text
 from datafactory.pipeline.progress import clock
 from datafactory.store.tables import open_table
 from datafactory.video.table import EPISODES
 
-_ROWS, _COLUMNS, _CELL = 6, 6, (176, 99)
+_FRAMES_AT_ONCE = 128
 
 
-def episode_sheet(folder: Path) -> Image.Image:
-    """A row of frames for each of a few episodes, from as many sources as there is room for."""
-    episodes = pq.ParquetFile(folder / EPISODES).read()
-    _, firsts, counts = np.unique(episodes["sha256"].to_numpy(), return_index=True, return_counts=True)
-    middles = np.sort(np.minimum(firsts + counts // 2, len(episodes) - 1))
-    chosen = list(dict.fromkeys([*_spread(middles, _ROWS), *_spread(np.arange(len(episodes)), _ROWS)]))
-    rows = episodes.take(sorted(chosen[:_ROWS])).to_pylist()
-    return contact_sheet([(_caption(episode), _frames(folder, episode)) for episode in rows], _CELL)
+class Episodes(Contents):
+    UNIT, FILE, CELL, COLUMNS, MOVES = "episode", EPISODES, (176, 99), 6, True
+
+    def read(self) -> pa.Table:
+        table = self._columns(
+            *("split", "episode_idx", "source", "class_name"),
+            *("start_seconds", "end_seconds", "frames", "first_row", "fps", "h", "w"),
+        )
+        return table.rename_columns({"episode_idx": "index"})
+
+    def summary(self) -> str:
+        frames, rates = (_range(self.table[name]) for name in ("frames", "fps"))
+        return (
+            f"of {frames} frames at {rates} frames a second, "
+            f"stored as JPEGs with a short edge of {self.receipt.settings['short_edge']} pixels"
+        )
+
+    def figures(self) -> dict[str, object]:
+        seconds = float((self.values("frames") / self.values("fps")).sum())
+        length = f"{seconds / 3600:,.1f} h" if seconds >= 3600 else f"{clock(seconds)} min"
+        return {"frames": self.receipt.counts["frames"], "of video": length}
+
+    def origin(self, item: Item) -> str:
+        return f"{item['source']}, {clock(item['start_seconds'])}-{clock(item['end_seconds'])}"
+
+    def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
+        pictures: list[list[Image.Image]] = [[] for _ in items]
+        for split, places in by_split(items).items():
+            wanted = [(place, row) for place in places for row in _rows(items[place], frames)]
+            for (place, _), picture in zip(
+                wanted, self._take(split, [row for _, row in wanted]), strict=True
+            ):
+                picture.draft("RGB", self.large_cell)
+                pictures[place].append(picture)
+        return pictures
+
+    def sizes(self, items: Sequence[Item]) -> list[tuple[int, int]]:
+        return [(item["w"], item["h"]) for item in items]
+
+    def play(self, item: Item) -> Iterator[tuple[Image.Image, float]]:
+        rows = range(item["first_row"], item["first_row"] + item["frames"])
+        for first in range(0, len(rows), _FRAMES_AT_ONCE):
+            for picture in self._take(item["split"], list(rows[first : first + _FRAMES_AT_ONCE])):
+                yield picture, 1 / item["fps"]
+
+    @cached_property
+    def _tables(self) -> dict[str, lance.LanceDataset]:
+        return {}
+
+    def _take(self, split: str, rows: list[int]) -> list[Image.Image]:
+        if split not in self._tables:
+            self._tables[split] = open_table(self.folder / f"{split}.lance")
+        jpegs = self._tables[split].take(rows, columns=["frame"])["frame"].to_pylist()
+        return [Image.open(BytesIO(jpeg)) for jpeg in jpegs]
 
 
-def _spread(values: np.ndarray, count: int) -> list[int]:
-    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)].tolist()
+def _rows(item: Item, frames: int) -> list[int]:
+    steps = spread(item["frames"], frames) if frames > 1 else [item["frames"] // 2]
+    return np.add(item["first_row"], steps).tolist()
 
 
-def _caption(episode: dict[str, Any]) -> str:
-    span = f"{clock(episode['start_seconds'])}-{clock(episode['end_seconds'])}"
-    parts = [f"{episode['split']} {episode['episode_idx']}", episode["class_name"], span, episode["source"]]
-    return "   ".join(filter(None, parts))
-
-
-def _frames(folder: Path, episode: dict[str, Any]) -> list[Image.Image]:
-    rows = _spread(episode["first_row"] + np.arange(episode["frames"]), _COLUMNS)
-    jpegs = open_table(folder / f"{episode['split']}.lance").take(rows, columns=["frame"])["frame"]
-    pictures = [Image.open(BytesIO(jpeg)) for jpeg in jpegs.to_pylist()]
-    for picture in pictures:
-        picture.draft("RGB", _CELL)
-    return list(pictures)
+def _range(column: pa.ChunkedArray) -> str:
+    return " to ".join(dict.fromkeys(map(text, pc.min_max(column).as_py().values())))

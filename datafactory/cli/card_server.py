@@ -1,0 +1,70 @@
+"""Serves each dataset's card, and nothing else, beside the UI: browsers follow no link from it to a file."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+from datafactory.config import load_project
+from datafactory.errors import DataFactoryError
+from datafactory.store.layout import CARD_PAGE, published_folder
+
+_LOCAL_NAMES = ("127.0.0.1", "localhost")
+
+
+def start(listener: socket.socket, environment: Mapping[str, str]) -> int:
+    """Serve in another process, until the returned descriptor closes. It stays open across `exec`."""
+    reading, lifeline = os.pipe()
+    command = [sys.executable, "-m", __name__, str(listener.fileno())]
+    subprocess.Popen(command, stdin=reading, pass_fds=[listener.fileno()], env=environment, process_group=0)
+    os.close(reading)
+    os.set_inheritable(lifeline, True)
+    return lifeline
+
+
+class _Cards(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        # Another site can point its own name at this machine, but cannot make a browser send these.
+        if self.headers.get("Host", "").partition(":")[0] not in _LOCAL_NAMES:
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Cards are served at 127.0.0.1 only")
+            return
+        try:
+            project, name = load_project(), unquote(self.path[1:])
+            if name not in project.datasets:
+                self.send_error(HTTPStatus.NOT_FOUND, explain="No dataset has this name")
+                return
+            page = (published_folder(project, name) / CARD_PAGE).read_bytes()
+        except FileNotFoundError:
+            self.send_error(
+                HTTPStatus.NOT_FOUND, explain="This dataset has no card yet. Materialize it first"
+            )
+        except (DataFactoryError, OSError) as error:
+            self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR, explain=str(error))
+        else:
+            self.send_response(HTTPStatus.OK)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(page)))
+            self.send_header("Cache-Control", "no-store")
+            self.end_headers()
+            self.wfile.write(page)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The terminal is the UI's."""
+
+
+def _serve(descriptor: int) -> None:
+    listener = socket.socket(fileno=descriptor)
+    server = ThreadingHTTPServer(listener.getsockname(), _Cards, bind_and_activate=False)
+    server.socket.close()
+    server.socket = listener
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    sys.stdin.read()
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -1,0 +1,152 @@
+"""`datafactory preview`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import count as numbers
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow.compute as pc
+
+from datafactory.cards.choosing import varied
+from datafactory.cards.contents import Contents
+from datafactory.cards.description import counted
+from datafactory.cards.previews import SUFFIXES, write_preview
+from datafactory.cli.targets import resolve
+from datafactory.cli.terminal import err, out, print_table, say
+from datafactory.config.dataset import nearest
+from datafactory.errors import ConfigError
+from datafactory.pipeline.builder import builder_class
+from datafactory.pipeline.checks import some
+from datafactory.store.receipt import Receipt, read_receipt
+from datafactory.store.versions import pin
+
+MOST_ITEMS = 100
+_ITEM = re.compile(r"(?:([^:]+):)?([0-9]{1,18})(?:-([0-9]{1,18}))?")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options that say which items to show."""
+
+    names: Sequence[str] = ()
+    count: int | None = None
+    split: str | None = None
+    label: str | None = None
+    source: str | None = None
+    lowest: str | None = None
+    highest: str | None = None
+    seed: int | None = None
+
+
+def run(target: str, output: Path | None, version: int | None, choice: Choice) -> None:
+    suffix = output.suffix.lower() if output else ".jpg"
+    if suffix not in SUFFIXES:
+        raise ConfigError(f"{output} is neither a sheet nor a clip. End it in one of {', '.join(SUFFIXES)}.")
+    contents = _open(target, version)
+    items = contents.items(_named(contents, choice) if choice.names else _drawn(contents, choice))
+    with _new_file(output, contents.receipt.name) as file:
+        write_preview(contents, items, file, suffix)
+    measure = choice.lowest or choice.highest
+    rows = [(contents.name(i), i.get(measure or ""), i["class_name"], contents.origin(i)) for i in items]
+    say(
+        f"{counted(len(items), contents.UNIT)} of {contents.receipt.name}, version {contents.receipt.version}"
+    )
+    print_table([""] * 4, rows, console=err, most=MOST_ITEMS)
+    say(file.name, console=out)
+
+
+def _open(target: str, version: int | None) -> Contents:
+    folder, receipt = resolve(target)
+    if not isinstance(receipt, Receipt):
+        raise ConfigError(f"{target} was not published by datafactory. Name a dataset, or its folder.")
+    kept = pin(folder, version)[0]
+    contents = builder_class(receipt.kind).contents(kept, read_receipt(kept) or receipt)
+    if not contents.has_pictures:
+        raise ConfigError(
+            f"{target} has no Lance tables to draw from. Add lance to its `formats`, and build."
+        )
+    return contents
+
+
+def _named(contents: Contents, choice: Choice) -> list[int]:
+    if choice != Choice(choice.names, split=choice.split):
+        raise ConfigError(f"Name {contents.UNIT}s or choose them with options, not both.")
+    positions: list[int] = []
+    for name in choice.names:
+        match = _ITEM.fullmatch(name)
+        if not match or int(match[3] or match[2]) < int(match[2]):
+            raise ConfigError(f"'{name}' names no {contents.UNIT}. Write it like 3, val:3 or train:0-7.")
+        split = match[1] or choice.split or next(iter(contents.receipt.splits))
+        own, first, last = (
+            np.flatnonzero(_having(contents, "split", split)),
+            int(match[2]),
+            match[3] or match[2],
+        )
+        if int(last) >= len(own):
+            raise ConfigError(f"'{name}' is past the end: {split} has {contents.UNIT}s 0 to {len(own) - 1}.")
+        positions += own[first : int(last) + 1].tolist()
+    if len(positions) > MOST_ITEMS:
+        raise ConfigError(
+            f"That is {len(positions):,} {contents.UNIT}s. A preview holds {MOST_ITEMS} at most."
+        )
+    return positions
+
+
+def _drawn(contents: Contents, choice: Choice) -> list[int]:
+    wanted = np.ones(len(contents.table), bool)
+    for column, value in (("split", choice.split), ("class_name", choice.label)):
+        if value is not None:
+            wanted &= _having(contents, column, value)
+    if choice.source is not None:
+        names = contents.table["source"].unique().to_pylist()
+        matches = [name == choice.source or fnmatchcase(name, choice.source) for name in names]
+        if not any(matches):
+            raise ConfigError(f"No stored source matches '{choice.source}'. They are {some(names)}.")
+        wanted &= np.array(matches)[contents.source_numbers]
+    if choice.lowest and choice.highest:
+        raise ConfigError("Give --lowest or --highest, not both.")
+    count = choice.count or (contents.TYPICAL_ROWS if contents.MOVES else 4 * contents.COLUMNS)
+    if measure := choice.lowest or choice.highest:
+        if measure not in contents.measures:
+            raise ConfigError(f"'{measure}' was not measured. {nearest(measure, list(contents.measures))}")
+        values = contents.values(measure) * (1 if choice.lowest else -1)
+        order = np.argsort(values, kind="stable")
+        chosen = order[(wanted & ~np.isnan(values))[order]][:count].tolist()
+    else:
+        order = np.random.default_rng(choice.seed).permutation(np.flatnonzero(wanted))
+        chosen = sorted(varied(order, contents.source_numbers, count))
+    if not chosen:
+        raise ConfigError(f"No {contents.UNIT} fits all of these options. Leave one out.")
+    return chosen
+
+
+def _having(contents: Contents, column: str, value: str) -> np.ndarray:
+    known = contents.table[column].drop_null().unique().to_pylist()
+    if value not in known:
+        what = column.removesuffix("_name")
+        hint = f"There are {some(known, 12)}." if known else "The dataset has no labels."
+        raise ConfigError(f"No {contents.UNIT} is in the {what} '{value}'. {hint}")
+    return pc.fill_null(pc.equal(contents.table[column], value), False).to_numpy()
+
+
+@contextmanager
+def _new_file(output: Path | None, name: str) -> Iterator[BinaryIO]:
+    """A file that did not exist before, and that goes again unless it is finished."""
+    free = (Path(f"{name}-preview{f'-{number}' * (number > 1)}.jpg") for number in numbers(1))
+    for path in [output] if output else free:
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    else:
+        raise ConfigError(f"{output} exists, and is left untouched. Name a new file.")
+    try:
+        with path.open("wb") as file:
+            yield file
+    except BaseException:
+        path.unlink()
+        raise
