@@ -1,20 +1,18 @@
 """Requests for objects, by their `s3://` address."""
 
 import hashlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from datafactory.bucket.address import SCHEME, split_address
-from datafactory.bucket.client import CONNECTIONS, BucketError, connect, explained
+from datafactory.bucket.client import BucketError, connect, explained
 
 PAGE_KEYS = 1000
 _BLOCK_BYTES = 1 << 20
-
-In = TypeVar("In")
-Out = TypeVar("Out")
+_MOST_BREAKS = 5
 
 
 class Stat(NamedTuple):
@@ -43,10 +41,23 @@ def head(url: str) -> Stat | None:
 
 
 def blocks(url: str, **parameters: str) -> Iterator[bytes]:
-    """An object's content, a piece at a time."""
-    with call("get_object", url, **parameters)["Body"] as body, explained(url):
-        while block := body.read(_BLOCK_BYTES):
-            yield block
+    """An object's content, a piece at a time. The client retries requests, and this resumes a broken answer."""
+    breaks = 0
+    while True:
+        response = call("get_object", url, **parameters)
+        span = re.match(r"bytes (\d+)-", response.get("ContentRange") or "")
+        at = int(span[1]) if span else 0
+        stop = at + response["ContentLength"]
+        try:
+            with closing(response["Body"]) as body, explained(url):
+                while block := body.read(_BLOCK_BYTES):
+                    at += len(block)
+                    yield block
+            return
+        except BucketError:
+            if (breaks := breaks + 1) > _MOST_BREAKS or at == stop:
+                raise
+            parameters = {"Range": f"bytes={at}-{stop - 1}", "IfMatch": response["ETag"]}
 
 
 def read(url: str, **parameters: str) -> bytes:
@@ -105,37 +116,6 @@ def delete(urls: Sequence[str]) -> None:
             )
         for error in done.get("Errors", ()):
             raise BucketError(f"Cannot delete {SCHEME}{bucket}/{error['Key']} ({error['Code']}).")
-
-
-def concurrently(
-    function: Callable[[In], Out], items: Iterable[In], threads: int = CONNECTIONS
-) -> Generator[Out, None, None]:
-    """The results in order, from a bounded number of threads. After an error no more items are begun."""
-    pool, flying = ThreadPoolExecutor(threads), deque[Future[Out]]()
-    errors: list[BaseException] = []
-
-    def guarded(item: In) -> Out:
-        if errors:
-            raise errors[0]
-        try:
-            return function(item)
-        except BaseException as error:
-            errors.append(error)
-            raise
-
-    try:
-        for item in items:
-            flying.append(pool.submit(guarded, item))
-            if len(flying) >= 16 * threads:
-                yield flying.popleft().result()
-        while flying:
-            yield flying.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def for_each(function: Callable[[In], object], items: Iterable[In]) -> None:
-    deque(concurrently(function, items), maxlen=0)
 
 
 def _stat(fields: dict[str, Any]) -> Stat:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from datafactory.bucket import objects
+from datafactory.bucket.threads import for_each
 from datafactory.errors import BadInput
 
 _LONGEST_REQUEST_BYTES = 8 << 20
@@ -24,7 +25,7 @@ def read_spans(spans: Iterable[Span]) -> None:
             runs[-1].append(span)
         else:
             runs.append([span])
-    objects.for_each(_read_run, runs)
+    for_each(_read_run, runs)
 
 
 def _continues(run: list[Span], span: Span) -> bool:

@@ -14,6 +14,7 @@ from datafactory.bucket import objects
 from datafactory.bucket.address import split_address
 from datafactory.bucket.client import Conflict, connect, explained
 from datafactory.bucket.objects import Stat
+from datafactory.bucket.threads import concurrently
 
 PART_BYTES = 32 << 20
 _PARTS_AT_ONCE = 8
@@ -61,7 +62,7 @@ def _in_parts(url: str, size_bytes: int, sha256: str, send: Callable[..., str]) 
         etag = send(first, min(part_bytes, size_bytes - first), UploadId=upload_id, PartNumber=number)
         return {"PartNumber": number, "ETag": etag}
 
-    parts = list(objects.concurrently(send_part, range(0, size_bytes, part_bytes), _PARTS_AT_ONCE))
+    parts = list(concurrently(send_part, range(0, size_bytes, part_bytes), _PARTS_AT_ONCE))
     objects.call("complete_multipart_upload", url, UploadId=upload_id, MultipartUpload={"Parts": parts})
 
 
@@ -142,7 +143,7 @@ def _download(url: str, etag: str, size_bytes: int, target: Path) -> None:
 
     target.touch()
     parts = range(0, size_bytes, PART_BYTES)
-    sizes = objects.concurrently(fetch_part, parts, _PARTS_AT_ONCE) if parts[1:] else map(fetch_part, parts)
+    sizes = concurrently(fetch_part, parts, _PARTS_AT_ONCE) if parts[1:] else map(fetch_part, parts)
     if sum(sizes) != size_bytes:
         raise Conflict(f"{url} changed while it was being fetched.")
 

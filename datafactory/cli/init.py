@@ -70,7 +70,7 @@ def _kind(source: str, starters: dict[str, ModuleType]) -> str:
     kinds = {suffix: kind for kind, starter in starters.items() for suffix in starter.SUFFIXES}
     weights = dict.fromkeys(starters, 0)
     for listed in list_sources([source], base=Path.cwd(), suffixes=frozenset(kinds)).sources:
-        suffix = os.path.splitext(listed.path or urlsplit(listed.url or "").path)[1].lower()
+        suffix = os.path.splitext(urlsplit(listed.url).path if listed.url else listed.name)[1].lower()
         weights[kinds.get(suffix, "video")] += listed.size or 1
     return max(weights, key=lambda kind: weights[kind])
 

@@ -19,6 +19,7 @@ from zarr.codecs import BytesCodec, ShardingCodec
 from datafactory.bucket import objects
 from datafactory.bucket.path import BucketPath
 from datafactory.bucket.ranges import Span, read_spans
+from datafactory.bucket.threads import for_each
 from datafactory.bucket.zarr_store import BucketStore
 from datafactory.errors import BadInput
 from datafactory.images.geometry import Size
@@ -127,7 +128,7 @@ class ZarrSplit:
             return out
         shards = rows // self._per_shard
         if isinstance(self.path, BucketPath):
-            objects.for_each(self._shard, set(shards.tolist()).difference(self._shards))
+            for_each(self._shard, set(shards.tolist()).difference(self._shards))
             places = zip(map(self._shard, shards.tolist()), rows % self._per_shard, out, strict=True)
             read_spans(
                 Span(url, int(offsets[at]), image.data.cast("B")) for (url, offsets), at, image in places

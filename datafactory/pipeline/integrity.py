@@ -13,6 +13,7 @@ from datafactory.bucket import objects
 from datafactory.bucket.address import is_s3
 from datafactory.bucket.client import BucketError
 from datafactory.bucket.path import BucketPath
+from datafactory.bucket.threads import concurrently
 from datafactory.bucket.transfers import Copies
 from datafactory.errors import ConfigError
 from datafactory.pipeline.checks import AuditFailed, run_check, some
@@ -89,7 +90,7 @@ def _hash_sources(folder: Path, base: Path) -> str:
     columns = pq.ParquetFile(folder / SOURCES).read(["source", "url", "bytes", "sha256"]).to_pydict()
     hashed = [row for row in dict.fromkeys(zip(*columns.values(), strict=True)) if row[3]]
     urls = list({url for _, url, _, _ in hashed if is_s3(url)})
-    in_buckets = dict(zip(urls, objects.concurrently(_hash_object, urls), strict=True))
+    in_buckets = dict(zip(urls, concurrently(_hash_object, urls), strict=True))
     problems = []
     for name, url, size, sha256 in hashed:
         copies = [] if url in in_buckets else files.candidates(name, url, size)

@@ -3,22 +3,22 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from datafactory.bucket.client import Conflict
-from datafactory.bucket.objects import concurrently
+from datafactory.bucket.threads import concurrently
 from datafactory.bucket.transfers import Copies
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.progress import Activity
+from datafactory.pipeline.remote_objects import Object, fetch_on_nodes
 from datafactory.pipeline.source import Source
 from datafactory.sources.listing import Listed
-
-_Object = tuple[str, str, int]  # the address, the ETag and the size
 
 
 def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fetched: str) -> None:
     """Set each source's `path`. An outage or a refusal stops the build, since no source is to blame for it."""
     copies = Copies(build.layout.downloads)
-    sharing: dict[_Object, list[Source]] = defaultdict(list)
+    sharing: dict[Object, list[Source]] = defaultdict(list)
     for listed, source in wanted:
         source.url = listed.name
         sharing[listed.name, listed.etag or "", listed.size].append(source)
@@ -39,24 +39,29 @@ def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fet
             source.path, source.mtime_ns = path, mtime_ns
 
 
-def _fetch(build: Build, copies: Copies, missing: list[_Object]) -> dict[_Object, str]:
+def _fetch(build: Build, copies: Copies, missing: list[Object]) -> dict[Object, str]:
     """Returns why some could not be fetched."""
-
-    def fetch(each: _Object) -> str | None:
-        try:
-            copies.fetch(*each)
-        except Conflict:
-            return "changed during the build; build again when it is complete"
-        except FileNotFoundError:
-            return "vanished during the build"
-        return None
-
+    fetch = partial(_fetch_one, copies)
+    if missing and build.workers.beside():
+        arrivals = fetch_on_nodes(build, fetch, missing)
+    else:
+        arrivals = zip(missing, concurrently(fetch, missing), strict=True)
     activity = Activity(f"{build.name}: Fetching", sum(size for _, _, size in missing), "bytes")
     failures = {}
-    for each, reason in zip(missing, concurrently(fetch, missing), strict=True):
+    for number, (each, reason) in enumerate(arrivals, 1):
         if reason:
             failures[each] = reason
         activity.done += each[2]
-        activity.finished = each is missing[-1]
+        activity.finished = number == len(missing)
         build.tell(activity)
     return failures
+
+
+def _fetch_one(copies: Copies, each: Object) -> str | None:
+    try:
+        copies.fetch(*each)
+    except Conflict:
+        return "changed during the build; build again when it is complete"
+    except FileNotFoundError:
+        return "vanished during the build"
+    return None

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from datafactory.bucket.address import is_s3
 from datafactory.sources.urls import file_name, public_url
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -20,6 +21,8 @@ def posix(path: str) -> str:
 
 
 def absolute(path: str, start: str) -> str:
+    if is_s3(path):
+        return path.rstrip("/")
     return os.path.normpath(os.path.join(start, os.path.expanduser(path)))
 
 

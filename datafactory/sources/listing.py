@@ -16,7 +16,7 @@ from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, ConfigError
 from datafactory.sources.folders import folder_id, folder_ids, printable, walk
 from datafactory.sources.globs import Exclusions, Glob, absolute, has_wildcard, posix
-from datafactory.sources.objects import Lookups, split_pattern, walk_objects
+from datafactory.sources.objects import Lookups, walk_objects
 from datafactory.sources.suffixes import split_suffix
 from datafactory.sources.text import open_text
 from datafactory.sources.urls import public_url, scheme_of, url_key
@@ -196,8 +196,9 @@ class _Lister:
             self._add_named_file(url)
             return
         folder, glob, glob_suffix = url.rstrip("/"), None, ""
-        if (pattern := split_pattern(folder)) and not locate(folder).is_dir():
-            (folder, glob), glob_suffix = pattern, split_suffix(f"_{os.path.basename(url)}")[1]
+        if has_wildcard(url) and not locate(folder).is_dir():
+            glob, glob_suffix = Glob(url, self.base), split_suffix(f"_{os.path.basename(url)}")[1]
+            folder = glob.folder
         if f"{folder}/".startswith(self._closed_prefixes):
             raise ConfigError(
                 f"{origin}: {url} is where datasets are written. Give `root` a prefix of its own."

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datafactory.bucket import objects
 from datafactory.bucket.address import is_s3, split_address
 from datafactory.bucket.objects import Stat
-from datafactory.sources.globs import Glob, has_wildcard
+from datafactory.bucket.threads import for_each
 from datafactory.sources.suffixes import clutter, is_hidden
 
 _WORTH_A_PAGE = 20
@@ -32,26 +32,17 @@ class Lookups:
             by_bucket[split_address(url)[0]].append(url)
         for urls in by_bucket.values():
             self._list_while_dense(urls)
-            objects.for_each(self.get, [url for url in urls if url not in self._known])
+            for_each(self.get, [url for url in urls if url not in self._known])
 
     def _list_while_dense(self, urls: list[str]) -> None:
         if len(urls) < _WORTH_A_PAGE:
             return
-        passed = 0
-        for page in objects.pages(os.path.commonprefix(urls), StartAfter=split_address(urls[0])[1][:-1]):
+        passed, prefix = 0, os.path.commonprefix(urls)  # noqa: RUF071 (a prefix of keys may end anywhere)
+        for page in objects.pages(prefix, StartAfter=split_address(urls[0])[1][:-1]):
             before, passed = passed, bisect_right(urls, max(page, default=""))
             self._known.update((url, page[url]) for url in urls[before:passed] if url in page)
             if passed - before < _WORTH_A_PAGE or passed == len(urls):
                 return
-
-
-def split_pattern(pattern: str) -> tuple[str, Glob] | None:
-    """The prefix that a glob starts from, and the test of the keys below it."""
-    parts = pattern.split("/")
-    fixed = next((at for at in range(3, len(parts)) if has_wildcard(parts[at])), None)
-    if fixed is None:
-        return None
-    return "/".join(parts[:fixed]), Glob("./" + "/".join(parts[fixed:]), os.devnull)
 
 
 def walk_objects(

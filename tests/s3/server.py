@@ -90,6 +90,7 @@ class Gate(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.upstream, self.url = port, f"http://127.0.0.1:{self.server_port}"
         self.requests, self.before = [], None
+        self.most_bytes = None  # Longer answers break off here.
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -143,7 +144,8 @@ class _Relay(BaseHTTPRequestHandler):
                 name, value = "Content-Length", len(content)
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(sent := content[: self.server.most_bytes])
+        self.close_connection |= len(sent) < len(content)
 
     def finish(self):
         super().finish()

@@ -138,6 +138,13 @@ def test_a_build_repairs_a_damaged_object(lab, harm):
     assert lab.build().outcome.changed and lab.table() == table
 
 
+def test_a_build_repairs_the_kept_copy_that_loaders_read(lab):
+    lab.write(photos("cat/1", "dog/1")).configure(IMAGES).build()
+    lab.prefix.delete("out/.datafactory/versions/walks/1/16x16/train.zarr/images/c.0.0.0.0")
+    assert lab.build().outcome.changed
+    assert lab.prefix.get("out/.datafactory/versions/walks/2/16x16/train.zarr/images/c/0/0/0/0")
+
+
 def test_a_prefix_may_hold_characters_that_mean_something_in_a_url(lab):
     lab.prefix.name += " é#1%20+"
     lab.prefix.url += " é#1%20+"

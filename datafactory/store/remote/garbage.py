@@ -46,7 +46,7 @@ def find_bucket_garbage(folder: BucketPath, keep: int) -> BucketGarbage:
 
     in_versions = objects.walk(places.versions).items()
     for name, stat in sorted(in_versions, key=lambda pair: not pair[0].endswith(RECEIPT)):
-        if (number := name.partition("/")[0]).isdigit() and int(number) not in staying:
+        if (top := name.partition("/")[0]).isdigit() and int(top) not in staying:
             garbage.sizes[str(places.versions / name)] = stat.st_size
 
     listed, needed = objects.walk(folder), {row[0] for row in read_inventory(path)}

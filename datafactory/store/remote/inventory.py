@@ -2,15 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 from datafactory.bucket import objects
 from datafactory.bucket.path import BucketPath
+from datafactory.bucket.threads import concurrently
 from datafactory.store.layout import RECEIPT
+from datafactory.store.receipt import read_receipt
+from datafactory.store.remote.layout import Places, is_table_data
+
+Rows = Sequence[tuple[str, int, int, str]]
 
 
-def damaged_objects(
-    folder: BucketPath, inventory: Sequence[tuple[str, int, int, str]], deep: bool
-) -> Iterator[tuple[str, str]]:
+def damaged_objects(folder: BucketPath, inventory: Rows, deep: bool) -> Iterator[tuple[str, str]]:
+    """Loaders read the kept copy of the current version, so that is checked too."""
+    yield from _damaged(folder, inventory, deep)
+    receipt = read_receipt(cast(Path, folder))
+    if receipt and ((kept := Places(folder).kept(receipt.version)) / RECEIPT).is_file():
+        copied = [row for row in inventory if not is_table_data(row[0])]
+        yield from ((name, f"{problem} in {kept}") for name, problem in _damaged(kept, copied, deep))
+
+
+def _damaged(folder: BucketPath, inventory: Rows, deep: bool) -> Iterator[tuple[str, str]]:
     """One listing gives the sizes. Content is read when `deep`, or when someone else has written it since."""
     found = objects.walk(folder)
     published_ns = found[RECEIPT].st_mtime_ns if RECEIPT in found else 0
@@ -25,7 +38,7 @@ def damaged_objects(
             return None
         return None if objects.sha256(str(folder / name)) == sha256 else "has changed content"
 
-    problems = list(objects.concurrently(problem, inventory))
+    problems = list(concurrently(problem, inventory))
     return ((row[0], found) for row, found in zip(inventory, problems, strict=True) if found)
 
 

@@ -95,19 +95,20 @@ class BucketPublisher(Publisher):
         published: dict[str, str] = {}
         with suppress(OSError, ValueError):
             published = {name: sha256 for name, _, _, sha256 in read_inventory(self.folder)}
-        listed, parcels = objects.walk(self._bucket), []
+        listed, begun, parcels = objects.walk(self._bucket), objects.walk(kept), []
         for name, stat in walk_files(staged):
             target = (self._bucket if is_table_data(name) else kept) / name
             if not (is_table_data(name) and name in published and name in listed and target not in damaged):
                 sha256 = hashes.get(name) or sha256_of(staged / name)
-                parcels.append(Parcel(target, stat.st_size, sha256, staged / name))
+                absent = name not in (listed if is_table_data(name) else begun)
+                parcels.append(Parcel(target, stat.st_size, sha256, staged / name, absent))
 
         # Table data is named by its hash, so that of earlier versions and of stopped builds serves too.
         known = {name.rpartition("/")[2][:64]: self._bucket / name for name in listed if is_table_data(name)}
         known |= {sha256: self._bucket / name for name, sha256 in published.items()}
         wanted = {parcel.target for parcel in parcels}
         self._lease.require()
-        objects.delete([str(kept / name) for name in objects.walk(kept) if kept / name not in wanted])
+        objects.delete([str(kept / name) for name in begun if kept / name not in wanted])
         Shipper(self._lease, known, damaged).send(parcels, self._report)
 
     def _expose(self, version: int, claims: Claims, damaged: set[BucketPath]) -> Receipt:
@@ -126,7 +127,7 @@ class BucketPublisher(Publisher):
         chunks = {name for name, _, _ in rows if is_chunk(name)}
         groups = {f"{output}/{METADATA}" for output in receipt.outputs}
         copy_over(chunks)
-        self._retire(claims.outputs.difference(receipt.outputs))
+        self._withdraw(claims.outputs.difference(receipt.outputs))
         for output in (output for output in receipt.outputs if output.endswith(".lance")):
             self._lease.require()
             with lance_errors(f"Cannot commit {self.folder / output}", BucketError):
@@ -141,7 +142,7 @@ class BucketPublisher(Publisher):
         Claims({*receipt.outputs, *(claims.outputs & with_data)}).write(self._bucket)
         return receipt
 
-    def _retire(self, outputs: set[str]) -> None:
+    def _withdraw(self, outputs: set[str]) -> None:
         """What makes an output readable goes first. A table's data stays for the kept versions, until `gc`."""
         names = [name for name in inside(objects.walk(self._bucket), outputs) if not is_table_data(name)]
         # Lance names its newest manifest lowest, so this order never uncovers an older version.

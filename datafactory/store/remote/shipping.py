@@ -7,6 +7,7 @@ from typing import NamedTuple
 from datafactory.bucket import objects, transfers
 from datafactory.bucket.client import BucketError
 from datafactory.bucket.path import BucketPath
+from datafactory.bucket.threads import concurrently
 from datafactory.store.remote.lease import Lease
 
 Report = Callable[[int, int, bool], None]
@@ -18,6 +19,8 @@ class Parcel(NamedTuple):
     size_bytes: int
     sha256: str
     file: Path | None = None
+    absent: bool = False
+    """Whether a listing has shown that the key is free, which spares asking."""
 
 
 class Shipper:
@@ -35,14 +38,14 @@ class Shipper:
         left = len(firsts) + len(repeats)
         report(0, total, not left)
         for lot in (firsts.values(), repeats):
-            for parcel in objects.concurrently(self._send, lot):
+            for parcel in concurrently(self._send, lot):
                 self._known[parcel.sha256] = parcel.target
                 self._damaged.discard(parcel.target)
                 done, left = done + parcel.size_bytes, left - 1
                 report(done, total, not left)
 
     def _send(self, parcel: Parcel) -> Parcel:
-        if self._holds(parcel.target, parcel):
+        if not parcel.absent and self._holds(parcel.target, parcel):
             return parcel
         self._lease.require()
         origin = self._known.get(parcel.sha256)
