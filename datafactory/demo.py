@@ -2,7 +2,6 @@
 
 import os
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -25,11 +24,7 @@ def make_demo(folder: Path) -> Path:
     started.touch()
     with FileLock(started.with_name("making.lock")):
         if not config.exists():
-            kinds = [
-                import_module(f"datafactory.{kind}.demo")
-                for kind in (*KINDS, "extraction")
-                if find_spec(f"datafactory.{kind}.demo")
-            ]
+            kinds = [import_module(f"datafactory.{kind}.demo") for kind in (*KINDS, "extraction")]
             for kind in kinds:
                 kind.make_inputs(folder)
             write_atomically(config, f"{_HEAD}datasets:\n{''.join(kind.CONFIG for kind in kinds)}".encode())

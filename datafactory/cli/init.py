@@ -6,7 +6,6 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from urllib.parse import urlsplit
@@ -37,11 +36,7 @@ def run(sources: Sequence[str]) -> None:
     file = find_config()
     if file.exists():
         raise ConfigError(f"{short_path(file)} exists already. Edit it, or name another file with -c.")
-    starters = {
-        kind: import_module(f"datafactory.{kind}.starter")
-        for kind in KINDS
-        if find_spec(f"datafactory.{kind}.starter")
-    }
+    starters = {kind: import_module(f"datafactory.{kind}.starter") for kind in KINDS}
     entries: dict[str, list[str]] = defaultdict(list)
     for source in sources:
         entries[_kind(source, starters)].append(_entry(source, file.parent))

@@ -14,7 +14,10 @@ ORIGINAL = "original"
 Level = Annotated[Whole, Field(ge=0, le=255)]
 Colour = Annotated[
     tuple[Level, Level, Level],
-    BeforeValidator(lambda value: [value] * 3 if isinstance(value, int) else value),
+    BeforeValidator(
+        lambda value: [value] * 3 if isinstance(value, int) else value,
+        json_schema_input_type=Level | tuple[Level, Level, Level],
+    ),
 ]
 
 
@@ -46,7 +49,13 @@ class ImagesConfig(CuratedConfig):
     boxes_drawn: Literal["upright", "stored"] = "upright"
     """Whether boxes were drawn after EXIF rotation or before, for photos whose size cannot tell."""
     sizes: Annotated[
-        tuple[Annotated[tuple[int, int] | Literal["original"], BeforeValidator(_size)], ...],
+        tuple[
+            Annotated[
+                tuple[int, int] | Literal["original"],
+                BeforeValidator(_size, json_schema_input_type=int | tuple[int, int] | Literal["original"]),
+            ],
+            ...,
+        ],
         BeforeValidator(as_list),
         Field(min_length=1),
         AfterValidator(lambda sizes: tuple(dict.fromkeys(sizes))),

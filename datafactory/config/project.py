@@ -21,10 +21,13 @@ FILE_NAME = "datafactory.yaml"
 KINDS = ("video", "images", "sequences")
 
 
-class _File(Model):
+class ProjectFile(Model):
     root: Text = "data"
+    """The folder, or `s3://bucket/prefix`, that datasets are published under."""
     workdir: Text = ".datafactory-work"
+    """With a root in a bucket, the local folder for the cache and the run history."""
     cluster: Address | None = None
+    """The address of a Ray cluster to run the tasks on."""
     datasets: Annotated[dict[Text, dict[Any, Any]], Field(min_length=1)]
 
 
@@ -78,7 +81,7 @@ def load_project(file: str | Path | None = None) -> Project:
     if not path.exists():
         raise ConfigError(f"There is no {path}. Write one with `datafactory init PATH`, or name one with -c.")
     document = Document(path)
-    top = document.validate(_File, {} if document.data is None else document.data)
+    top = document.validate(ProjectFile, {} if document.data is None else document.data)
     root = os.environ.get("DATAFACTORY_ROOT") or top.root
     bucket = str(locate(root)) if is_s3(root) else None
     key, written = ("workdir", top.workdir) if bucket else ("root", top.root)
@@ -111,8 +114,11 @@ def _dataset(document: Document, name: str, settings: dict[str, Any]) -> Dataset
     if kind not in KINDS:
         problem = "the key 'kind' is missing." if kind is None else f"{kind!r:.80} is not a kind."
         raise document.error([*place, "kind"], f"{problem} {nearest(kind or '', list(KINDS))}")
-    model = getattr(import_module(f"datafactory.config.{kind}"), f"{kind.title()}Config")
-    return document.validate(model, settings, place)
+    return document.validate(config_model(kind), settings, place)
+
+
+def config_model(kind: str) -> type[DatasetConfig]:
+    return getattr(import_module(f"datafactory.config.{kind}"), f"{kind.title()}Config")
 
 
 def _absolute(base: Path, path: str | Path) -> Path:

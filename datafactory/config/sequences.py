@@ -99,7 +99,10 @@ class SequencesConfig(DatasetConfig):
     modalities: Annotated[dict[Text, Modality], Field(min_length=1)]
     pivot: Text | None = None
     """The modality whose rows the others are put on. Without one they go straight to the labels."""
-    collapse: Annotated[dict[Text, Reducers], BeforeValidator(_by_modality)] = Field({EVERY_OTHER: ("mean",)})
+    collapse: Annotated[
+        dict[Text, Reducers],
+        BeforeValidator(_by_modality, json_schema_input_type=Reducers | dict[Text, Reducers]),
+    ] = Field({EVERY_OTHER: ("mean",)})
     """How the rows under a pivot row become one. `[]` keeps them all; a map gives each modality its own."""
     non_finite: Literal["skip", "propagate", "zero", "fail"] = "skip"
     tolerance_seconds: Annotated[Number, Field(ge=0)] | None = None

@@ -20,7 +20,8 @@ _AT_ONCE = 2048
 _NEAR_OUTLINE = 0.7
 _SAME_SCENE_OUTLINE = 0.7
 _CROWDED_OUTLINE = 0.85
-_ALIKE_IN_A_CROWD = 0.995
+_DETAIL_IN_A_CROWD = 0.99
+_TRIED_IN_A_CROWD = 4
 
 
 class Tolerance(NamedTuple):
@@ -57,10 +58,9 @@ def find_copies(
     matches = [np.empty((0, 2), np.int64)]
     for asked, found, crowded in _candidates(prints, rows, owners, probes):
         beat()
-        whole, detail, shading = likeness(prints[rows[asked]], prints[rows[found]])
-        alike = np.where(crowded, whole >= _ALIKE_IN_A_CROWD, detail >= tolerance.detail) & (
-            shading <= tolerance.shading
-        )
+        detail, shading = likeness(prints[rows[asked]], prints[rows[found]])
+        least_detail = np.where(crowded, _DETAIL_IN_A_CROWD, tolerance.detail)
+        alike = (detail >= least_detail) & (shading <= tolerance.shading)
         matches.append(np.column_stack([asked, owners[found]])[alike])
 
     asked, others = np.unique(np.concatenate(matches), axis=0).T
@@ -120,8 +120,8 @@ def _candidates(
         np.put_along_axis(repeated, order[:, 1:], np.diff(np.take_along_axis(sources, order, 1)) == 0, 1)
         chosen = ~repeated & (sources != owners[asked, None])
         crowded = (chosen & (nearness >= _CROWDED_OUTLINE)).sum(axis=1) >= _NEIGHBOURS
-        probe, place = np.nonzero(chosen)
-        for some in _chunks(len(probe), 256):
+        probe, place = np.nonzero(chosen & (~crowded[:, None] | (chosen.cumsum(axis=1) <= _TRIED_IN_A_CROWD)))
+        for some in _chunks(len(probe), 512):
             yield asked[probe[some]], found[probe[some], place[some]], crowded[probe[some]]
 
 

@@ -1,7 +1,6 @@
 """Perceptual fingerprints: tiny grey pictures, compared after one is fitted over the other."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,8 @@ _LARGEST_SHIFT = 0.16
 """How far an edge of the picture may move, as a share of its side."""
 _BLOCKS = 4
 _SPOILED_BLOCKS = 2
+_SAME_PIXELS = 0.5
+_UNFITTED_SHADING, _UNFITTED_SHARE = 1.5, 0.25
 _LARGEST_GAIN = 1.25
 _BLANK_DETAIL = 0.6
 
@@ -54,51 +55,67 @@ def outlines(prints: Pictures) -> Floats:
     return vectors[:, 1:] / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-6))
 
 
-class Likeness(NamedTuple):
-    """How well each pair agrees once fitted. All but `whole` leave out the blocks that agree least."""
+def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
+    """For each pair, the correlation of their fine detail, and their difference in shading, in grey levels.
 
-    whole: Floats
-    detail: Floats
-    """With `whole`, the correlation of the fine structure."""
-    shading: Floats
-    """What remains of the difference in broad light and shade, in grey levels."""
+    Both leave out the blocks that agree least, which allows for a watermark. Fitting one picture over the
+    other allows for a crop. It is costly, so pairs that are plainly the same or different go without.
+    """
+    same = np.abs(first.astype(np.int16) - second).mean(axis=(1, 2)) <= _SAME_PIXELS
+    detail, (shading, spread) = same.astype(np.float32), _shading(first, second)
+    unsure = ~same & (shading <= _UNFITTED_SHADING + _UNFITTED_SHARE * spread)
+    if unsure.any():
+        one, other = _fitted(first[unsure], second[unsure])
+        detail[unsure], shading[unsure] = _detail_correlation(one, other), _shading(one, other)[0]
+    return detail, shading
 
 
-def likeness(first: Pictures, second: Pictures) -> Likeness:
-    """Compare pairs of fingerprints. Fitting allows for a crop, and leaving out blocks for a watermark."""
+def _fitted(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
     one, other = first.astype(np.float32), second.astype(np.float32)
     moves = np.zeros((len(one), 2, 2), np.float32)
     for step in range(_FITTING_STEPS):
         softness = 1.5 if step < 2 else 0.7
         change = _fitting_step(_detail(_warp(one, moves), softness), _detail(_warp(other, -moves), softness))
         moves = np.clip(moves + change / 2, -_LARGEST_SHIFT / 2, _LARGEST_SHIFT / 2)
-    one, other = _warp(one, moves), _warp(other, -moves)
-
-    fine, other_fine = _detail(one), _detail(other)
-    sums = [_block_means(each) for each in (fine * other_fine, fine**2, other_fine**2)]
-    best = np.argsort(sums[1] + sums[2] - 2 * sums[0], axis=1)[:, :-_SPOILED_BLOCKS]
-    trimmed = (np.take_along_axis(each, best, 1) for each in sums)
-
-    weights = _block_means(np.ones_like(one[:1]))
-    levels, other_levels = (_block_means(each) / weights for each in (one, other))
-    levels, other_levels = (each - np.median(each, axis=1, keepdims=True) for each in (levels, other_levels))
-    spread, other_spread = (np.abs(each).mean(axis=1, keepdims=True) + 1 for each in (levels, other_levels))
-    difference = levels - other_levels * np.clip(spread / other_spread, 1 / _LARGEST_GAIN, _LARGEST_GAIN)
-    difference = np.abs(difference - np.median(difference, axis=1, keepdims=True))
-    shading = np.sort(difference, axis=1)[:, : -2 * _SPOILED_BLOCKS].mean(axis=1)
-    return Likeness(_correlation(*sums), _correlation(*trimmed), shading)
+    return _warp(one, moves), _warp(other, -moves)
 
 
-def _block_means(pictures: Floats) -> Floats:
-    count, side, _ = pictures.shape
-    blocks = (pictures * _window(side)).reshape(count, _BLOCKS, side // _BLOCKS, _BLOCKS, side // _BLOCKS)
-    return blocks.mean(axis=(2, 4)).reshape(count, -1)
+def _detail_correlation(one: Floats, other: Floats) -> Floats:
+    one, other = _detail(one), _detail(other)
+    means = [_block_means(each) for each in (one * other, one**2, other**2)]
+    best = np.argsort(means[1] + means[2] - 2 * means[0], axis=1)[:, :-_SPOILED_BLOCKS]
+    products, squares, other_squares = (np.take_along_axis(each, best, 1).sum(axis=1) for each in means)
+    return products / np.sqrt((squares + 0.02) * (other_squares + 0.02))
 
 
-def _correlation(products: Floats, first_squares: Floats, second_squares: Floats) -> Floats:
-    return products.sum(axis=1) / np.sqrt(
-        (first_squares.sum(axis=1) + 0.02) * (second_squares.sum(axis=1) + 0.02)
+def _shading(one: Floats | Pictures, other: Floats | Pictures) -> tuple[Floats, Floats]:
+    """How much the blocks' grey levels differ after allowing for brightness and contrast, and how much they vary."""
+    levels, other_levels = (
+        _centred(_block_means(each) / _block_weights(each.shape[1])) for each in (one, other)
     )
+    spread, other_spread = (np.abs(each).mean(axis=1, keepdims=True) + 1 for each in (levels, other_levels))
+    gain = np.clip(spread / other_spread, 1 / _LARGEST_GAIN, _LARGEST_GAIN)
+    differences = np.sort(np.abs(_centred(levels - other_levels * gain)), axis=1)
+    return differences[:, : -2 * _SPOILED_BLOCKS].mean(axis=1), spread[:, 0]
+
+
+def _centred(values: Floats) -> Floats:
+    return values - np.median(values, axis=1, keepdims=True)
+
+
+def _block_means(pictures: Floats | Pictures) -> Floats:
+    pool = _pooling(pictures.shape[1])
+    return (pool @ pictures.astype(np.float32, copy=False) @ pool.T).reshape(len(pictures), -1)
+
+
+@cache
+def _block_weights(side: int) -> Floats:
+    return _block_means(np.ones((1, side, side), np.float32))
+
+
+@cache
+def _pooling(side: int) -> Floats:
+    return np.eye(_BLOCKS, dtype=np.float32).repeat(side // _BLOCKS, axis=1) * _taper(side) * (_BLOCKS / side)
 
 
 def _fitting_step(one: Floats, other: Floats) -> Floats:

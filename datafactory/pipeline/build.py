@@ -96,15 +96,15 @@ class Build:
                 activity.done += sum(item.units for item, _, _ in results)
                 if unsaved and time.monotonic() - saved_at > _SAVE_SECONDS:
                     ready, unsaved, saved_at = unsaved, [], time.monotonic()
-                    yield from self._save(ready)
+                    yield from self._save(stage, ready)
                 self.tell(activity)
         finally:
-            rest = self._save(unsaved)
+            rest = self._save(stage, unsaved)
         yield from rest
         activity.finished = True
         self.tell(activity)
 
-    def _save(self, results: list[Result]) -> list[tuple[Key, bytes]]:
+    def _save(self, stage: Stage, results: list[Result]) -> list[tuple[Key, bytes]]:
         entries = []
         for item, outcome, _ in results:
             if item.source and (change := item.source.change()):
@@ -113,7 +113,8 @@ class Build:
                 self._failures[item.key] = outcome
             else:
                 entries.append((item.key, *outcome))
-                self._computed.add(item.key)
+                if stage.counts:
+                    self._computed.add(item.key)
         self.cache.put(entries)
         return [(key, record) for key, record, _ in entries]
 

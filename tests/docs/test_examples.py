@@ -1,0 +1,100 @@
+"""The manual's examples, run against the demo, and its links."""
+
+import json
+import re
+import shutil
+from itertools import islice
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from datafactory.config import load_project
+from datafactory.config.schema import config_schema
+from datafactory.demo import make_demo
+from datafactory.pipeline.card import write_card
+from datafactory.pipeline.session import Session
+from tests.video.clips import make_clip
+
+TOP = Path(__file__).parents[2]
+PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+# One shows a fragment of the source, and the other needs a bucket, which tests/s3 has.
+NOT_RUN = {"architecture.md", "object-storage.md"}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+CONFIGS = {
+    f"{page.name}-{number}": block
+    for page in PAGES
+    for number, block in enumerate(blocks(page, "yaml"))
+    if re.search("^datasets:", block, re.MULTILINE)
+} | {path.name: path.read_text() for path in TOP.glob("examples/*.yaml")}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, pool):
+    project = load_project(make_demo(tmp_path_factory.mktemp("manual")))
+    session = Session(project, pool=pool)
+    for name in project.datasets:
+        session.build(name)
+        with session.open(name) as builder:
+            write_card(builder)
+    session.release()
+    shutil.copy(project.base / "videos/left/clip_0.mp4", project.base / "walk.mp4")
+    make_clip(project.base / "a.mp4"), make_clip(project.base / "b.mkv")
+    return project
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_each_config_loads_and_fits_the_schema(name, tmp_path):
+    (tmp_path / "datafactory.yaml").write_text(CONFIGS[name])
+    assert load_project(tmp_path).datasets
+    jsonschema.validate(yaml.safe_load(CONFIGS[name]), config_schema())
+
+
+def test_the_published_schema_is_current_takes_short_forms_and_refuses_mistakes(demo):
+    schema = config_schema()
+    assert json.loads((TOP / "docs/datafactory.schema.json").read_text()) == schema
+    validator = jsonschema.Draft202012Validator(schema)
+    validator.validate(yaml.safe_load(demo.file.read_text()))
+    for dataset in (
+        {"kind": "images", "sources": "photos", "sizes": 32, "background": 0},
+        {"kind": "sequences", "recipe": "cmu_mosi", "collapse": ["mean", "max"]},
+    ):
+        validator.validate({"datasets": {"a": dataset}})
+        assert not validator.is_valid({"datasets": {"a": dataset | {"sede": 1}}})
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name not in NOT_RUN],
+    ids=lambda page: page.name,
+)
+def test_the_python_of_each_page_runs(page, demo, monkeypatch):
+    from torch.utils.data import DataLoader
+
+    from datafactory.loaders import ClipDataset
+
+    monkeypatch.chdir(demo.base)
+    every_batch = DataLoader.__iter__
+    monkeypatch.setattr(DataLoader, "__iter__", lambda loader: islice(every_batch(loader), 2))
+    clips = ClipDataset("data/walks/train.lance")
+    given = {"walks": clips, "kitchens": clips, "checkpoint": None, "epochs": 1, "save": json.dumps}
+    names = dict(given)
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+    assert names.keys() > given.keys()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
