@@ -48,7 +48,7 @@ def minute() -> Path:
         voice *= 0.2 * np.tile(np.hanning(length), len(PITCHES_HZ))
         noisy = voice[:, None] + np.random.default_rng(1).normal(0, 0.005, (len(voice), 2))
         noisy.astype("f4").tofile(FOLDER / "minute.raw")
-        ffmpeg(*"-f lavfi -i testsrc2=64x36:r=25:d=60 -g 125 -pix_fmt yuv420p".split(), path)
+        ffmpeg(*["-f", "lavfi", "-i", "testsrc2=64x36:r=25:d=60", "-g", "125", "-pix_fmt", "yuv420p"], path)
     return path
 
 
