@@ -1,7 +1,7 @@
 """Batching items into tasks, and narrowing a crash or a hang down to the item that causes it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,7 +32,7 @@ class Dispatcher:
     slots: Callable[[], int]
     stall_seconds: float
 
-    def run(self, stage: Stage, items: Sequence[Item], blobs: Blobs) -> Iterator[list[Result]]:
+    def run(self, stage: Stage, items: Sequence[Item], blobs: Blobs) -> Generator[list[Result], None, None]:
         """Results as they arrive, and an empty list after each moment without any."""
         batches = _batches(items, self.pool, *stage.batch_seconds)
         retries: deque[_Batch] = deque()

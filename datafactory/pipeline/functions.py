@@ -57,4 +57,6 @@ def _namespace(reference: str, base: Path, sha256: str) -> dict[str, Any]:
     if str(base) not in sys.path:
         sys.path.append(str(base))
     file = _local_file(reference, base)
+    if file and sha256 and sha256_of(file) != sha256:  # It was edited, or a cluster's node has another copy.
+        raise ConfigError(f"{file} is not as it was when the build began.")
     return runpy.run_path(str(file)) if file else vars(import_module(reference.rpartition(":")[0]))

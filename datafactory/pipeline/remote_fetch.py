@@ -45,7 +45,7 @@ class _State:
 def elsewhere(workers: Workers) -> Elsewhere | None:
     """How to download on the workers' machines, unless that is this one."""
     nodes = workers.beside()
-    return nodes and Elsewhere(partial(_fetch_on, nodes), min(workers.size, _MOST_AT_ONCE))
+    return Elsewhere(partial(_fetch_on, nodes), min(workers.size, _MOST_AT_ONCE)) if nodes else None
 
 
 def _fetch_on(nodes: Workers, request: Request, host: Host, on_bytes: Callable[[int, int], None]) -> Found:

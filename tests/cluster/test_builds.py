@@ -44,16 +44,17 @@ def test_every_kind_has_the_bytes_of_a_local_build(cluster, pool, tmp_path, requ
         with Session(project, **settings) as session:
             outcomes = [session.build(name) for name in project.datasets]
         assert all(outcome.published and outcome.changed for outcome in outcomes)
-        found = [outcome.receipt.fingerprint for outcome in outcomes], contents(project.root)
+        found = {each.receipt.name: each.receipt.fingerprint for each in outcomes} | contents(project.root)
         files = published_bytes(project.root)
         shutil.rmtree(project.root)
+        (project.base / "datafactory.lock").unlink()
         return found, files
 
     local, local_files = build(pool=pool)
     request.getfixturevalue("only_remote")
     remote, remote_files = build(cluster=cluster.address)
     assert {dataset.kind for dataset in project.datasets.values()} == {"video", "images", "sequences"}
-    assert remote == local
+    assert remote.keys() == local.keys() and [name for name in local if remote[name] != local[name]] == []
     assert len(local_files) > 10 and remote_files.keys() == local_files.keys()
     assert [name for name in local_files if remote_files[name] != local_files[name]] == []
 

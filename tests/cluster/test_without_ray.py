@@ -9,6 +9,7 @@ from datafactory.config import load_project
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.orchestration.instance import open_instance
 from datafactory.pipeline.dispatch import Dispatcher
+from datafactory.pipeline.functions import UserFunction
 from datafactory.pipeline.items import Item, Stage
 from datafactory.workers.pool import Pool, Report
 
@@ -77,6 +78,13 @@ def test_what_a_lost_task_had_not_finished_is_run_again_as_one_batch():
 def test_a_task_that_takes_down_node_after_node_ends_the_build():
     with pytest.raises(DataFactoryError, match="lost its node 8 times"):
         run(Losing(100), 50)
+
+
+def test_a_worker_refuses_another_copy_of_a_users_function(tmp_path):
+    (tmp_path / "mine.py").write_text("def score(): return 2")
+    with pytest.raises(ConfigError, match=r"mine\.py is not as it was"):
+        UserFunction("mine.py:score", "0" * 64, tmp_path)()
+    assert UserFunction.find("mine.py:score", tmp_path, "score")() == 2
 
 
 def test_a_shared_instance_that_cannot_be_opened_is_named(lab, tmp_path, monkeypatch):
