@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders import ClipDataset, ImageDataset, SequenceDataset, collate_sequences
-from datafactory.sequences import read_csd
+from datafactory.sequences import load_folds, read_csd
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 from tests.s3.server import KEY, READER_KEY, READER_SECRET, SECRET
 
@@ -89,6 +89,7 @@ def test_sequences_equal_local_ones_and_stay_on_their_version_in_workers(lab):
         found["features"]["visual"], expected["features"]["visual"]
     )
     assert len(SequenceDataset(f"{lab.url}/train.lance")) == 6
+    assert list(load_folds(lab.url, length=2, version=1)["train"].ids) == expected["ids"]
 
 
 def test_a_zarr_group_made_elsewhere_is_read(prefix, tmp_path):
