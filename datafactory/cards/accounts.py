@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from datafactory.cards.choosing import numbered
 from datafactory.cards.contents import Contents
-from datafactory.cards.description import MOST_ROWS, Reason, Section, Table, counted, size
+from datafactory.cards.description import MOST_ROWS, Reason, Section, Table, counted, size, text
 from datafactory.store.layout import FILTERED, RECEIPT, SOURCES
 
 STATUSES = ("stored", "skipped", "failed")
-_MOST_REASONS, _MOST_EXAMPLES, _MOST_TYPES = 12, 1000, 12
+_MOST_REASONS, _MOST_TYPES = 12, 12
+_LISTED_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
 _SOURCE_COLUMNS = ("source", "used_as", "bytes", "status", "split", "label", "codec", "rate", "episodes")
 # What differs between reasons of one kind: quoted names, addresses, paths, file names and numbers.
 _PARTICULARS = (
@@ -48,7 +49,6 @@ def went_in(sources: pa.Table) -> Section:
 
 
 def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -> Section:
-    """Every kind of reason is counted. Each lists its items, as far as a fair share of the page allows."""
     explained = sources.filter(pc.is_valid(sources["reason"]))
     if filtered:
         explained = explained.filter(pc.invert(pc.is_in(_filter_keys(explained), _filter_keys(filtered))))
@@ -71,15 +71,23 @@ def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -
     whole = not groups
     groups += _grouped(having("stored"), "stored", "source", SOURCES)
 
-    reasons, room = {}, _MOST_EXAMPLES
-    for done, place in enumerate(sorted(range(len(groups)), key=lambda place: groups[place][0].count)):
-        reason, table = groups[place]
-        examples = list(zip(*table[: room // (len(groups) - done)].to_pydict().values(), strict=True))
-        reasons[place], room = replace(reason, examples=examples), room - len(examples)
     lead = "Nothing was left out." if whole else "Each item that is not in the dataset, under its reason."
     if len(having("stored")):
         lead += " Sources marked as stored were used, and have a remark."
-    return Section("What was left out", lead, reasons=[reasons[place] for place in range(len(groups))])
+    return Section("What was left out", lead, reasons=_with_examples(groups))
+
+
+def _with_examples(groups: list[tuple[Reason, pa.Table]]) -> list[Reason]:
+    """Each reason lists its items up to a fair share of the page. Rare ones leave theirs to the others."""
+    examples: list[list[tuple[str, str]]] = [[] for _ in groups]
+    room = _LISTED_CHARACTERS
+    for done, place in enumerate(sorted(range(len(groups)), key=lambda place: groups[place][0].count)):
+        floor = room - room // (len(groups) - done)
+        for row in groups[place][1][: (room - floor) // _ROW_CHARACTERS].to_pylist():
+            if room > floor:
+                examples[place].append((row["name"], row["reason"]))
+                room -= _ROW_CHARACTERS + len(text(row["name"])) + len(text(row["reason"]))
+    return [replace(reason, examples=own) for (reason, _), own in zip(groups, examples, strict=True)]
 
 
 def _grouped(table: pa.Table, status: str, unit: str, file: str) -> Iterator[tuple[Reason, pa.Table]]:

@@ -14,7 +14,7 @@ from datafactory.cards.sheets import jpeg_bytes
 from datafactory.store.layout import SOURCES
 
 _MOST_GROUPS = 8
-_GALLERY_BYTES = 600_000
+_GALLERY_BYTES = 450_000
 """For the pictures of each of the three galleries, which keeps the page small whatever they show."""
 
 
