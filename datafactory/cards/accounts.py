@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,7 @@ _PARTICULARS = (
 def went_in(sources: pa.Table) -> Section:
     suffix = pc.struct_field(pc.extract_regex(sources["source"], r"(?P<suffix>\.[[:alnum:]]{1,9})$"), 0)
     typed = sources.append_column("type", pc.utf8_lower(pc.fill_null(suffix, "other")))
-    rows = []
+    rows: list[list[Any]] = []
     for kind in _most_common(typed["type"])[:_MOST_TYPES]:
         own = typed.select(["source", "bytes", "status"]).filter(pc.equal(typed["type"], kind))
         rows.append([kind, len(own), *(_count(own, status) for status in STATUSES), size(_bytes(own))])

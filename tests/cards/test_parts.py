@@ -1,8 +1,10 @@
 import numpy as np
+import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.cards import choosing
+from datafactory.cards.accounts import _grouped
 from datafactory.cards.description import text
 from datafactory.cards.histograms import histogram
 
@@ -38,6 +40,24 @@ def test_typical_rows_hold_one_class_each_and_no_odd_item():
     rows = choosing.typical_rows(choosing.oddness([values], 300), classes, np.arange(300), 6, 10)
     assert [set(classes[row]) for row in rows] == [{0}, {1}, {2}]
     assert all(len(set(row)) == 10 and min(row) > 70 and max(row) < 230 for row in rows)
+
+
+@given(st.text(), st.lists(st.tuples(st.integers(0, 3), st.text(max_size=3)), min_size=1, max_size=30))
+def test_reasons_with_any_text_are_grouped_without_losing_an_item(common, own):
+    reasons = [f"{common} {number} {rest}" for number, rest in own] + [f"{common} {n} " for n in (7, 8)]
+    groups = list(_grouped(pa.table({"name": reasons, "reason": reasons}), "failed", "source", "file"))
+    assert sorted(name for _, table in groups for name in table["name"].to_pylist()) == sorted(reasons)
+
+
+def test_a_group_of_reasons_keeps_what_they_share():
+    reasons = [
+        "motion 0.1 is below 0.25",
+        "a copy of in/my cat.jpg",
+        "motion 0.2 is below 0.25",
+        "a copy of in/b.png",
+    ]
+    groups = _grouped(pa.table({"name": reasons, "reason": reasons}), "skipped", "source", "file")
+    assert [reason.summary for reason, _ in groups] == ["motion … is below 0.25", "a copy of …"]
 
 
 def test_text_is_one_bounded_line_that_keeps_both_ends_and_cannot_reorder_its_neighbours():
