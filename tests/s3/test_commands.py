@@ -63,6 +63,7 @@ def test_the_assets_the_checks_and_the_commands_all_point_at_the_bucket(lab, run
     assert "sources_intact" in run("verify", lab.url, "--deep")
     assert f"{lab.url}: all" in run("verify", f"{lab.url}/{output}", folder=tmp_path)
     assert f"{kind}, version 1" in run("inspect", lab.url, folder=tmp_path)
+    assert "train:0" in run("preview", "walks", "0", "-o", str(tmp_path / "first.mp4"))
     assert not any(each.writes and "/leases/" not in each.key for each in gate.requests)
 
 
