@@ -17,7 +17,14 @@ from datafactory.pipeline.session import Session
 from tests.video.clips import make_clip
 
 COMMAND = [sys.executable, "-m", "datafactory"]
-SMALL_VIDEO = {"kind": "video", "sources": ["videos"], "short_edge": 72, "episode_frames": 8}
+# Numbered test clips all look alike.
+SMALL_VIDEO = {
+    "kind": "video",
+    "sources": ["videos"],
+    "short_edge": 72,
+    "episode_frames": 8,
+    "duplicates": "ignore",
+}
 
 
 class Lab:

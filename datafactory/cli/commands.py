@@ -166,7 +166,9 @@ def verify(target: str, deep: bool) -> int:
 @click.option("--lowest", metavar="SIGNAL", help="Those lowest in a signal, such as brightness.")
 @click.option("--highest", metavar="SIGNAL", help="Those highest in a signal, such as motion.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes the random choice repeat.")
-@click.option("--version", type=click.IntRange(1), metavar="N", help="A kept version.  [default: the current]")
+@click.option(
+    "--version", type=click.IntRange(1), metavar="N", help="A kept version.  [default: the current]"
+)
 @config_option
 def preview(target: str, output: Path | None, version: int | None, **choice: Any) -> None:
     """Write episodes or samples as a contact sheet or a clip.
@@ -181,7 +183,10 @@ def preview(target: str, output: Path | None, version: int | None, **choice: Any
 @main.command()
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 @click.option(
-    "--cards-port", type=click.IntRange(0, 65535), default=0, help="For the dataset cards.  [default: any free one]"
+    "--cards-port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="For the dataset cards.  [default: any free one]",
 )
 @config_option
 def ui(port: int, cards_port: int) -> None:

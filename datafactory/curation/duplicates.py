@@ -104,7 +104,8 @@ def _candidates(
 
     lists = max(min(int(2 * math.sqrt(len(rows))), len(rows) // 256), 1)
     sample = outlines(prints[rows[np.linspace(0, len(rows) - 1, min(len(rows), 40 * lists)).astype(int)]])
-    index = faiss.index_factory(sample.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
+    width = sample.shape[1]
+    index = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, lists, faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid, index.nprobe = 1, _LISTS_SEARCHED
     index.train(sample)
     for chunk in _chunks(len(rows)):

@@ -16,6 +16,7 @@ _BLOCKS = 4
 _SPOILED_BLOCKS = 2
 _SAME_PIXELS = 0.5
 _UNFITTED_SHADING, _UNFITTED_SHARE = 1.5, 0.25
+_LARGEST_BRIGHTENING = 24
 _LARGEST_GAIN = 1.25
 _BLANK_DETAIL = 0.6
 
@@ -24,7 +25,7 @@ def fingerprint(picture: Pictures, side: int) -> Pictures:
     """A grey picture without its black bars, squeezed into a square."""
     height, width = picture.shape
     lit = picture > BLACK
-    (top, bottom), (left, right) = _between_bars(lit.any(axis=1)), _between_bars(lit.any(axis=0))
+    (top, bottom), (left, right) = _between_bars(lit.max(axis=1)), _between_bars(lit.max(axis=0))
     if (top, left, height, width) == (0, 0, side, side):
         return picture
     inside = Image.fromarray(picture[top:bottom, left:right])
@@ -61,9 +62,11 @@ def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
     Both leave out the blocks that agree least, which allows for a watermark. Fitting one picture over the
     other allows for a crop. It is costly, so pairs that are plainly the same or different go without.
     """
-    same = np.abs(first.astype(np.int16) - second).mean(axis=(1, 2)) <= _SAME_PIXELS
+    difference = first.astype(np.int16) - second
+    same = np.abs(difference).mean(axis=(1, 2)) <= _SAME_PIXELS
     detail, (shading, spread) = same.astype(np.float32), _shading(first, second)
     unsure = ~same & (shading <= _UNFITTED_SHADING + _UNFITTED_SHARE * spread)
+    unsure &= np.abs(difference.mean(axis=(1, 2))) <= _LARGEST_BRIGHTENING
     if unsure.any():
         one, other = _fitted(first[unsure], second[unsure])
         detail[unsure], shading[unsure] = _detail_correlation(one, other), _shading(one, other)[0]

@@ -48,7 +48,7 @@ def sharpness(pictures: Pictures) -> Floats:
 def borders(pictures: Pictures) -> Floats:
     """Only black rows at both the top and the bottom count, and black columns at both sides."""
     lit, inside = pictures > BLACK, np.ones(len(pictures), np.float32)
-    for lines in (lit.any(axis=2), lit.any(axis=1)):
+    for lines in (lit.max(axis=2), lit.max(axis=1)):
         inside *= 1 - 2 * (lines | lines[:, ::-1]).argmax(axis=1) / lines.shape[1]
     return 1 - inside
 

@@ -21,7 +21,7 @@ from datafactory.pipeline.build import Build
 from datafactory.pipeline.gather import gather, skip_copies
 from datafactory.pipeline.source import Source
 from datafactory.sources.captions import downloaded_captions
-from datafactory.sources.listing import Listed, Listing
+from datafactory.sources.listed import Listed, Listing
 from datafactory.video.builder import VideoBuilder
 from datafactory.video.decoding.index import VideoIndex
 from datafactory.video.episodes import survey_videos

@@ -12,7 +12,7 @@ from datafactory.errors import ConfigError
 from datafactory.sources.captions import choose_language
 from datafactory.sources.folders import printable
 from datafactory.sources.globs import posix
-from datafactory.sources.listing import Listed
+from datafactory.sources.listed import Listed
 from datafactory.sources.suffixes import CAPTION_SUFFIXES, VIDEO_SUFFIXES, is_hidden, split_suffix
 
 _TAGGED = re.compile(r"(.+)\.([A-Za-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*)")

@@ -28,7 +28,7 @@ from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.gather import gather, list_inputs
 from datafactory.pipeline.lock_file import public_settings
 from datafactory.pipeline.source import Source
-from datafactory.sources.listing import Listing
+from datafactory.sources.listed import Listing
 from datafactory.sources.suffixes import IMAGE_SUFFIXES
 from datafactory.store.cache import cache_key
 from datafactory.store.receipt import Check, Receipt

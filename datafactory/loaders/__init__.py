@@ -1,8 +1,9 @@
 """PyTorch datasets over published data. Names load on first use, so a job imports only what it reads with."""
 
-from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from datafactory.lazy import lazy_exports
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
@@ -34,13 +35,4 @@ _MODULES = {
     "SequenceDataset": "sequences",
     "collate_sequences": "sequences",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy_exports(__name__, _MODULES)

@@ -22,7 +22,7 @@ from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.ledger import Ledger
 from datafactory.pipeline.lock_file import LockFile, public_settings
 from datafactory.pipeline.source import Source
-from datafactory.sources.listing import Listing
+from datafactory.sources.listed import Listing
 from datafactory.store.cache import cache_key
 from datafactory.store.files import remove
 from datafactory.store.inventory import write_inventory

@@ -66,7 +66,8 @@ def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
             other_split = min(splits_of[other])
             if elsewhere := splits_of[source] - {other_split}:
                 raise AuditFailed(
-                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' share content or a group, or are near-duplicates"
+                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' "
+                    "share content or a group, or are near-duplicates"
                 )
     return f"each of {len(splits_of):,} sources is in one split"
 

@@ -11,6 +11,7 @@ from datafactory.curation.duplicates import Tolerance
 from datafactory.curation.groups import Groups
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
+from datafactory.pipeline.checks import some
 from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.ledger import Ledger, ties
 from datafactory.pipeline.source import Source
@@ -49,6 +50,11 @@ def settle_duplicates(
     if policy == "drop":
         _drop_copies(links, size_of)
     _group_copies(sources, links, ledger)
+    copies = [
+        f"{each.name} of {each.duplicate_of.name}" for each in sources if each.duplicate_of and each.usable
+    ]
+    if copies:
+        build.tell(f"{build.name}: near-duplicates are kept in one split: {some(copies, 2)}")
 
 
 def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
@@ -133,9 +139,9 @@ def _group_copies(sources: Sequence[Source], links: Sequence[Link], ledger: Ledg
             usable[number].duplicate_of = usable[others[0]]
             continue
         anchor = next((anchors[together.find(each)] for each in held.values()), None)
-        for other in others:
-            together.join(number, other)
-            alike.join(number, other)
+        for neighbour in others:
+            together.join(number, neighbour)
+            alike.join(number, neighbour)
         if anchor is not None:
             anchors[together.find(number)] = anchor
         placed.add(number)

@@ -16,7 +16,8 @@ from datafactory.pipeline.remote_fetch import elsewhere
 from datafactory.pipeline.source import Source
 from datafactory.sources.downloads import Download, already_downloaded, download
 from datafactory.sources.globs import Exclusions
-from datafactory.sources.listing import Listed, Listing, list_sources
+from datafactory.sources.listed import Listed, Listing
+from datafactory.sources.listing import list_sources
 from datafactory.store.cache import cache_key
 from datafactory.store.layout import Layout, published_folder
 from datafactory.store.receipt import read_receipt

@@ -72,8 +72,9 @@ class Ledger:
     ) -> list[str]:
         """Set the `split` of every usable source, and return the names of the splits that are asked for.
 
-        Sources with the same content or group, and near-duplicates, stay together, also when the link is a skipped copy, so
-        pass all of them. `strata` are the labels unless given. Without `remember`, this is only a forecast.
+        Sources with the same content or group, and near-duplicates, stay together, also when the link is a
+        skipped copy, so pass all of them. `strata` are the labels unless given.
+        Without `remember`, this is only a forecast.
         """
         groups = [
             members

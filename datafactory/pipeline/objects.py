@@ -12,7 +12,7 @@ from datafactory.pipeline.build import Build
 from datafactory.pipeline.progress import Activity
 from datafactory.pipeline.remote_objects import Object, fetch_on_nodes
 from datafactory.pipeline.source import Source
-from datafactory.sources.listing import Listed
+from datafactory.sources.listed import Listed
 
 
 def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fetched: str) -> None:

@@ -1,7 +1,8 @@
 """Multimodal sequences: .csd files, alignment and folds. Names load on first use, so workers stay light."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from datafactory.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from datafactory.sequences.alignment import Alignment, align
@@ -37,13 +38,4 @@ _MODULES = {
     "read_timed_table": "timed_table",
     "write_csd": "csd",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy_exports(__name__, _MODULES)

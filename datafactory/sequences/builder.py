@@ -26,7 +26,7 @@ from datafactory.sequences.plan import Plan, make_plan, no_shared_video
 from datafactory.sequences.preview import AlignedSegments
 from datafactory.sequences.segments import LABELS, Dropped
 from datafactory.sequences.stages import Input, Tracks, align_videos, index_inputs
-from datafactory.sources.listing import Listing
+from datafactory.sources.listed import Listing
 from datafactory.store.blobs import blob_bytes
 from datafactory.store.receipt import Check, Receipt
 

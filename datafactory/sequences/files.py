@@ -11,7 +11,7 @@ from datafactory.config.sequences import SequenceFile, SequencesConfig
 from datafactory.errors import ConfigError
 from datafactory.pipeline.gather import list_inputs
 from datafactory.sequences.segments import LABELS
-from datafactory.sources.listing import Listed, Listing
+from datafactory.sources.listed import Listed, Listing
 from datafactory.sources.urls import scheme_of
 
 FOLDS = "(folds)"

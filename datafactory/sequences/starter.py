@@ -11,7 +11,8 @@ from datafactory.config.sequences import RESERVED_NAMES
 from datafactory.errors import BadInput
 from datafactory.sequences.csd import CsdFile
 from datafactory.sequences.entries import is_text
-from datafactory.sources.listing import Listed, list_sources
+from datafactory.sources.listed import Listed
+from datafactory.sources.listing import list_sources
 
 SUFFIXES = frozenset({".csd"})
 _LABELS = re.compile("label|opinion|annotation", re.IGNORECASE)

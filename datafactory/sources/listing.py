@@ -1,22 +1,22 @@
 """Turn the config's `sources` into one record for each file, URL or manifest row."""
 
 import os
-import posixpath
 import stat
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from datafactory.bucket.address import SCHEME, is_s3, split_address
+from datafactory.bucket.address import is_s3
 from datafactory.bucket.objects import Stat
 from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, ConfigError
 from datafactory.sources.folders import folder_id, folder_ids, printable, walk
 from datafactory.sources.globs import Exclusions, Glob, absolute, has_wildcard, posix
+from datafactory.sources.listed import Listed, Listing
 from datafactory.sources.objects import Lookups, walk_objects
+from datafactory.sources.spelling import address_of, respell
 from datafactory.sources.suffixes import split_suffix
 from datafactory.sources.text import open_text
 from datafactory.sources.urls import public_url, scheme_of, url_key
@@ -27,34 +27,6 @@ if TYPE_CHECKING:
 _MANIFEST_SUFFIXES = (".csv", ".tsv")
 _LIST_SUFFIXES = (".txt", *_MANIFEST_SUFFIXES)
 _COMMON_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".jpg", ".png"})
-
-
-class Listed(msgspec.Struct, frozen=True, gc=False):
-    """One source. Only `name` is fit to show or store: `url` may hold secrets, and `path` any bytes."""
-
-    name: str
-    path: str | None = None
-    url: str | None = None
-    size: int = 0
-    mtime_ns: int = 0
-    folders: tuple[str, ...] = ()
-    """The folders between the listed folder, or a glob's fixed prefix, and the file."""
-    problem: str | None = None
-    """Why this source fails: a manifest row or a link whose file is missing or unreadable."""
-    label: str | None = None
-    start: float | None = None
-    end: float | None = None
-    split: str | None = None
-    group: str | None = None
-    etag: str | None = None
-    """Set for an object in a bucket, whose address is its `name`."""
-
-
-class Listing(msgspec.Struct, frozen=True):
-    """The sources in the order listed, and the name and reason of each file that was left out."""
-
-    sources: list[Listed]
-    skipped: list[tuple[str, str]]
 
 
 def list_sources(
@@ -95,7 +67,7 @@ class _Lister:
         """Add one entry, whose relative paths begin at `start`. `origin` says where it is written."""
         if not entry.strip() or "\0" in entry:
             raise ConfigError(f"{origin}: {entry!r} is not a path or a URL. Correct or remove it.")
-        if url := _address(entry, start):
+        if url := address_of(entry, start):
             self._add_objects(url, origin)
             return
         if scheme_of(entry):
@@ -289,11 +261,11 @@ class _Lister:
         ]
         if not entries:
             raise ConfigError(f"{printable(path)} lists no sources. Write a path or a URL on each line.")
-        self._lookups.prefetch(_address(line, start) or "" for _, line in entries)
+        self._lookups.prefetch(address_of(line, start) or "" for _, line in entries)
         for number, line in entries:
             if len(line) > 1 and line[0] == line[-1] == '"':  # as Windows' "Copy as path" writes it
                 line = line[1:-1]
-            entry = line.split(" #")[0].rstrip() if scheme_of(line) else _respell(line, start)
+            entry = line.split(" #")[0].rstrip() if scheme_of(line) else respell(line, start)
             self.add(entry, start, f"{printable(path)}, line {number}")
 
     def _add_manifest(self, path: str) -> None:
@@ -301,45 +273,21 @@ class _Lister:
 
         start = os.path.dirname(path)
         rows = read_manifest(locate(path))
-        self._lookups.prefetch(_address(row.source, start) or "" for row in rows)
+        self._lookups.prefetch(address_of(row.source, start) or "" for row in rows)
         for row in rows:
-            if url := _address(row.source, start):
+            if url := address_of(row.source, start):
                 listed = start if url.startswith(start) else url
                 self._keep(self._object(url, listed, self._lookups.get(url)), row)
                 continue
             if scheme_of(row.source):
                 self._keep(self._url(row.source, f"{printable(path)}, line {row.line}"), row)
                 continue
-            file = absolute(_respell(row.source, start), start)
+            file = absolute(respell(row.source, start), start)
             source = self._file(file, start if file.startswith(start) else file)
             if source and not source.problem and not os.access(file, os.R_OK):
                 source = msgspec.structs.replace(source, problem="cannot open the file: Permission denied")
             self._keep(source, row)
 
 
-def _address(entry: str, start: str) -> str | None:
-    """The `s3://` address that an entry stands for. Paths in a list that is in a bucket start at that list."""
-    if is_s3(entry):
-        return SCHEME + entry[len(SCHEME) :]
-    if is_s3(start) and not scheme_of(entry):
-        bucket, key = split_address(start)
-        return SCHEME + bucket + posixpath.normpath(posixpath.join("/", key, entry.replace("\\", "/")))
-    return None
-
-
 def _examples(suffixes: frozenset[str]) -> str:
     return ", ".join(sorted(suffixes & _COMMON_SUFFIXES or suffixes))
-
-
-def _respell(written: str, start: str) -> str:
-    """The path as this disk spells it, when it was written with Windows' slashes or macOS's accents."""
-    if written.isascii() and "\\" not in written:
-        return written
-    slashed = written.replace("\\", "/")
-    spellings = (
-        written,
-        slashed,
-        unicodedata.normalize("NFC", slashed),
-        unicodedata.normalize("NFD", slashed),
-    )
-    return next((path for path in spellings if os.path.lexists(absolute(path, start))), written)

@@ -1,7 +1,8 @@
 """Videos: reading their frames, and building Lance frame tables from them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from datafactory.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from datafactory.video.loader import VideoLoader
@@ -9,9 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["VideoLoader", "VideoReader"]
 _MODULES = {"VideoLoader": "loader", "VideoReader": "reader"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _MODULES)

@@ -75,8 +75,8 @@ def _multiple_episodes(tables: list[_Table], absent: list[str]) -> str:
         )
     if empty := [split for split, count in counts.items() if not count]:
         raise AuditFailed(
-            f"the split '{empty[0]}' has no episodes. A source goes whole into one split and stays there: "
-            "add sources, or change `splits` or `seed` to deal them again."
+            f"the split '{empty[0]}' has no episodes. A source goes whole into one split, with its near-duplicates, "
+            "and stays there. Add sources, or change `splits`, `seed` or `duplicates`."
         )
     return ", ".join(f"{count:,} in {split}" for split, count in counts.items())
 

@@ -24,7 +24,7 @@ from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.folder_labels import label_by_folders
 from datafactory.pipeline.gather import gather, list_inputs, skip_copies
 from datafactory.pipeline.source import Source
-from datafactory.sources.listing import Listing
+from datafactory.sources.listed import Listing
 from datafactory.sources.suffixes import VIDEO_SUFFIXES
 from datafactory.store.receipt import Check, Failed, Receipt
 from datafactory.store.tables import latest_version, open_table

@@ -21,7 +21,7 @@ from tests.projects import COMMAND
 from tests.video.clips import make_clip
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 AUTOMATED = """\
   timed: {kind: video, sources: [videos/right], short_edge: 32, episode_frames: 32, schedule: "* * * * *"}
@@ -39,7 +39,7 @@ class Site:
         """Press the button on a page, and return the id of the run that it launches."""
         self.page.goto(path)
         with self.page.expect_response(lambda each: "LaunchPipelineExecution" in each.url) as answer:
-            self.page.get_by_role("button", name=button, exact=True).click()
+            self.page.get_by_role("button", name=button).first.click()
         return answer.value.json()["data"]["launchPipelineExecution"]["run"]["id"]
 
     def status(self, run_id):
@@ -78,7 +78,7 @@ def site(tmp_path_factory):
             page = browser.new_page(
                 base_url=f"http://127.0.0.1:{port}", viewport={"width": 1600, "height": 1000}
             )
-            page.set_default_timeout(90_000)
+            page.set_default_timeout(60_000)
             yield Site(folder, instance, page)
     finally:
         family = [server, *server.children(recursive=True)]

@@ -7,7 +7,7 @@ from datafactory.video.builder import VideoBuilder
 from tests.curation.scenes import cropped, pan, scene, watermarked, write_video
 
 HALVES = {"splits": {"train": 0.5, "val": 0.5}}
-VIDEO = {"episode_frames": 16, **HALVES}
+VIDEO = {"episode_frames": 16, "duplicates": "group", **HALVES}
 IMAGES = {"kind": "images", "sources": ["photos"], "sizes": [32], **HALVES}
 EDITS = {
     "cropped": cropped,

@@ -79,7 +79,7 @@ def test_a_reader_can_pin_any_kept_version(lab, tmp_path):
     lab.build()
     assert [len(lance.dataset(*each)) for each in (first, pin(lab.out / "train.lance"))] == [16, 32]
     assert pin(lab.out / "train.lance", version=1) == first
-    with pytest.raises(ConfigError, match="no version 3. Kept: 1, 2"):
+    with pytest.raises(ConfigError, match=r"no version 3\. Kept: 1, 2"):
         pin(lab.out / "train.lance", version=3)
     shutil.copytree(lab.out, tmp_path / "copy")
     assert pin(tmp_path / "copy/train.lance") == (tmp_path / "copy/train.lance", None)

@@ -231,7 +231,8 @@ def test_pylance_6_reads_the_table(lab):
     lab.add("b.mp4")
     lab.build()
     script = (
-        "import hashlib, sys, lance; table = lance.dataset(sys.argv[1]); rows = table.take(list(range(table.count_rows())))\n"
+        "import hashlib, sys, lance; table = lance.dataset(sys.argv[1])\n"
+        "rows = table.take(list(range(table.count_rows())))\n"
         "print(lance.__version__[:2], hashlib.sha256(repr(rows.to_pylist()).encode()).hexdigest())"
     )
     printed = subprocess.check_output([python, "-c", script, lab.out / "train.lance"], text=True)
