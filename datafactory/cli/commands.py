@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from gc import freeze, set_threshold
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import click
 from datafactory.errors import DataFactoryError
 
 _INTERRUPTED = 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # At Python's default, collecting takes a fifth of a small build.
 
 
 def _remember_config(context: click.Context, _: click.Parameter, file: str | None) -> None:
@@ -46,6 +48,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
         os.environ.setdefault("LANCE_LOG", "error")
+        set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
             status = super().invoke(ctx)
         except DataFactoryError as error:
@@ -59,6 +62,7 @@ class _Commands(click.Group):
         except OSError as error:
             click.echo(f"Error: {error}", err=True)
             status = 1
+        freeze()  # Spares the exit a walk over everything that Dagster loaded.
         sys.exit(status or 0)
 
 
