@@ -135,7 +135,7 @@ def test_terminate_stops_a_run_and_its_hanging_worker_within_2_s(site):
         if "workers.child" in " ".join(each.cmdline())
     ]
     site.page.goto(f"/runs/{run_id}")
-    site.page.get_by_role("button", name="Terminate", exact=True).click()
+    site.page.get_by_role("button", name="Terminate").first.click()
     with site.page.expect_response(lambda each: "Terminate" in each.url):
         site.page.get_by_role("dialog").get_by_role("button", name="Terminate 1 run").click()
     assert workers and not psutil.wait_procs(workers, timeout=2)[1]
