@@ -1,9 +1,10 @@
 """Recall and false merges of the search for near-duplicates, on edited copies of real files, and its speed.
 
-The thresholds were chosen with `--tuning`, which uses the other half of the files and other edits.
+The thresholds were chosen with `--tuning`, which uses other footage and other edits.
 """
 
 import argparse
+import io
 import shutil
 import subprocess
 import time
@@ -18,39 +19,22 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from benchmarks.harness import WORK, corpus, report
 from datafactory.config import load_project
 from datafactory.curation.duplicates import STILLS, find_copies
+from datafactory.images import read_examples
 from datafactory.pipeline.session import Session
 
-# Files that show different things, in the order in which they are dealt to the two halves.
-PHOTOS = [
-    "images/exif/Landscape_1.jpg",
-    "images/london.jpg",
-    "images/tokyo.jpg",
-    "images/pixel-motion-photo-shortened.jpg",
-    "images/flower.jpg",
-    "images/sugarshack.mpo",
-    "images/icc_profile_big.jpg",
-    "images/hopper_gray.jpg",
-]
-VIDEOS = [
-    "camera_pan_17s_360p.mp4",
-    "camera_cars_30s.mp4",
-    "vp8_30s.webm",
-    "flipping_a_pancake.mkv",
-    "slides_talk_1080p_123s.mp4",
-    "camera_person_10s_data_streams.mp4",
-    "action_clip_mpeg4.avi",
-    "nasa_two_videos_audio_subs.mp4",
-    "android_720p_rot270.mp4",
-    "mpeg4.avi",
-    "vp9_10bit.webm",
-    "interlaced.h264",
-    "phone_hlg_editlist_rot90.mp4",
-    "editlist_sar.mp4",
-    "sar_2x1.mp4",
-    "av1_hdr10_pq.mp4",
-    "pixel_two_video_tracks.mp4",
-    "bt601.mov",
-]
+# Files that show different things. A video's name may be followed by the second at which its clip starts.
+PHOTOS = (
+    "exif/Landscape_1.jpg london.jpg tokyo.jpg flower.jpg sugarshack.mpo icc_profile_big.jpg hopper_gray.jpg"
+)
+VIDEOS = {
+    "tuning": "camera_pan_17s_360p.mp4 camera_cars_30s.mp4 vp8_30s.webm flipping_a_pancake.mkv mpeg4.avi bt601.mov "
+    "slides_talk_1080p_123s.mp4 camera_person_10s_data_streams.mp4 action_clip_mpeg4.avi android_720p_rot270.mp4 "
+    "nasa_two_videos_audio_subs.mp4 vp9_10bit.webm interlaced.h264 phone_hlg_editlist_rot90.mp4 sar_2x1.mp4 "
+    "av1_hdr10_pq.mp4 pixel_two_video_tracks.mp4",
+    "held_out": "phone_720p_rot180_90000fps.mp4 vfr_extreme.mp4 hevc.ts "
+    "burned_counter_2997_as_25fps.mp4 mpeg1_sar64x45.mpg vp9_odd_161x121.webm vp8_30s.webm@16 "
+    "slides_talk_1080p_123s.mp4@72 camera_cars_30s.mp4@14",
+}
 
 
 def crop(left, top, right, bottom):
@@ -66,23 +50,24 @@ def text(words, x, y, size, opacity):
 # Each edit is an ffmpeg filter and a quantiser for the encoder. Trims apply to videos alone.
 EDITS = {
     "tuning": {
-        "re-encoded": ("null", 20),
-        "rescaled": ("scale=iw/2:-1", 6),
-        "cropped": (crop(0.03, 0.03, 0.03, 0.03), 6),
-        "cropped at a corner": (crop(0.06, 0.05, 0, 0), 6),
-        "watermarked": (text("stock", "w-tw-8", "h-th-8", 0.12, 0.9), 6),
-        "trimmed": ("trim=start=0.8,setpts=PTS-STARTPTS", 6),
-    },
-    "held_out": {
         "re-encoded": ("eq=contrast=1.05", 25),
         "rescaled": ("scale=iw*0.4:-1:flags=lanczos", 8),
         "cropped": (crop(0.05, 0.05, 0.05, 0.05), 8),
-        "cropped at a side": (crop(0, 0.02, 0.08, 0), 8),
+        "cropped at a corner": (crop(0.06, 0.05, 0, 0), 6),
         "watermarked": ("drawbox=8:8:iw/6:ih/8:red:fill," + text("TV 5", 10, 10, 0.1, 1), 8),
         "watermarked across": (text("example.org", "(w-tw)/2", "h*0.6", 0.11, 0.4), 8),
         "trimmed": ("trim=start=0.47:end=5,setpts=PTS-STARTPTS", 8),
+    },
+    "held_out": {
+        "re-encoded": ("eq=brightness=0.02:saturation=1.2", 18),
+        "rescaled": ("scale=iw*0.6:ih*0.55:flags=area", 10),
+        "cropped": (crop(0.04, 0.04, 0.04, 0.04), 10),
+        "cropped at a side": (crop(0, 0, 0, 0.07), 10),
+        "watermarked": (text("@channel", "w-tw-6", 6, 0.09, 0.85), 10),
+        "watermarked across": (text("PREVIEW", "(w-tw)/2", "(h-th)/2", 0.14, 0.3), 10),
+        "trimmed": ("trim=start=0.3:end=4,setpts=PTS-STARTPTS", 10),
         "all at once": (
-            crop(0.02, 0.04, 0.03, 0) + ",scale=iw*0.7:-1," + text("clips", 8, "h-th-8", 0.1, 0.8),
+            crop(0.03, 0, 0.01, 0.04) + ",scale=iw*0.8:-1," + text("repost", 6, "h-th-6", 0.08, 0.7),
             14,
         ),
     },
@@ -93,11 +78,17 @@ def ffmpeg(*words):
     subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, words)], check=True)
 
 
-def pictures(half: int):
-    """Whole photos, tiles of the large ones that do not overlap. Tiles of empty sky or wall are left out."""
+def pictures(which: str):
+    """Whole photos, and tiles of the large tuning ones that do not overlap. Tiles of empty sky are left out."""
     media = corpus() / "media"
+    if which == "held_out":
+        for example in read_examples(media / "tfrecord/raccoon_test.record"):
+            yield ImageOps.contain(
+                Image.open(io.BytesIO(example["image/encoded"][0])).convert("RGB"), (320, 320)
+            )
+        return
     voc = sorted(path for path in media.glob("voc/*/*/*.jpg") if path.stem != "raccoon-152")  # A copy of 150.
-    for path in [*(media / name for name in PHOTOS[half::2]), *voc[half::2]]:
+    for path in [*(media / "images" / name for name in PHOTOS.split()), *voc]:
         photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
         across = 5 if min(photo.size) >= 600 else 1
         width, height = photo.width // across, photo.height // across
@@ -120,37 +111,22 @@ def make_copies(original: Path, edits: dict) -> None:
     ffmpeg("-i", original, *outputs)
 
 
-def make_inputs(folder: Path, half: int, edits: dict) -> None:
+def make_inputs(folder: Path, which: str) -> None:
     for kind in ("images", "video"):
         (folder / kind).mkdir(parents=True, exist_ok=True)
-    for number, picture in enumerate(pictures(half)):
+    for number, picture in enumerate(pictures(which)):
         picture.save(folder / f"images/{number:03}.jpg", quality=92)
-    for name in VIDEOS[half::2]:
-        clip = folder / f"video/{Path(name).stem}.mp4"
+    for entry in VIDEOS[which].split():
+        name, _, start = entry.partition("@")
+        seek = ["-ss", start] if start else []
         scale = "scale=iw*sar:ih,scale=320:-2,setsar=1,format=yuv420p"
-        ffmpeg(
-            "-i",
-            corpus() / "media/video" / name,
-            "-map",
-            "0:v:0",
-            "-t",
-            8,
-            "-vf",
-            scale,
-            "-r",
-            30,
-            "-preset",
-            "ultrafast",
-            clip,
-        )
-        ffmpeg(
-            "-i", clip, "-vf", "thumbnail=240", "-frames:v", 1, "-q:v", 3, folder / f"images/{clip.stem}.jpg"
-        )
+        encode = ["-map", "0:v:0", "-t", 8, "-vf", scale, "-r", 30, "-preset", "ultrafast"]
+        ffmpeg(*seek, "-i", corpus() / "media/video" / name, *encode, folder / f"video/{Path(name).stem}.mp4")
     for original in sorted(folder.glob("*/*")):
-        make_copies(original, edits)
+        make_copies(original, EDITS[which])
 
     (folder / "digits").mkdir()
-    random = np.random.default_rng(half)
+    random = np.random.default_rng(len(which))
     for number in range(1000):  # Unrelated pictures that are much alike, as in MNIST.
         digit, place = Image.new("L", (112, 112)), random.uniform(48, 64, 2)
         font = ImageFont.load_default(int(random.integers(70, 100)))
@@ -221,7 +197,7 @@ def main() -> None:
     folder = WORK / "duplicates" / which
     if not (folder / "datafactory.yaml").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        make_inputs(folder, int(not options.tuning), EDITS[which])
+        make_inputs(folder, which)
     shutil.rmtree(folder / "data", ignore_errors=True)
     with Session(load_project(folder)) as session:
         for name in session.project.datasets:

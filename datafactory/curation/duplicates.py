@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from datafactory.curation.fingerprints import is_blank, likeness, outlines
 from datafactory.curation.signals import Floats, Pictures
 
-VERSION = 1
+VERSION = 2
 Integers = NDArray[np.int64]
 
 _PROBES_PER_SOURCE = 12
@@ -31,7 +31,7 @@ class Tolerance(NamedTuple):
     shading: float
 
 
-STILLS = Tolerance(0.9, 0.9)
+STILLS = Tolerance(0.9, 0.7)
 MOVING = Tolerance(0.87, 4.0)
 """Looser, since a trimmed copy's fingerprints are of slightly other moments."""
 

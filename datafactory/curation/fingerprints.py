@@ -17,26 +17,30 @@ _SPOILED_BLOCKS = 2
 _SAME_PIXELS = 0.5
 _UNFITTED_SHADING, _UNFITTED_SHARE = 1.5, 0.25
 _LARGEST_BRIGHTENING = 24
+_PLAIN_LEVELS = 3
 _LARGEST_GAIN = 1.25
 _BLANK_DETAIL = 0.6
 
 
 def fingerprint(picture: Pictures, side: int) -> Pictures:
     """A grey picture without its black bars, squeezed into a square."""
-    height, width = picture.shape
-    lit = picture > BLACK
-    (top, bottom), (left, right) = _between_bars(lit.max(axis=1)), _between_bars(lit.max(axis=0))
-    if (top, left, height, width) == (0, 0, side, side):
-        return picture
+    (top, bottom), (left, right) = _between_bars(picture), _between_bars(picture.T)
     inside = Image.fromarray(picture[top:bottom, left:right])
     return np.asarray(inside.resize((side, side), Image.Resampling.BILINEAR))
 
 
-def _between_bars(lit: NDArray[np.bool_]) -> tuple[int, int]:
-    """The lines inside a pair of bars, less the one on each side that a bar may darken in part."""
-    if lit[0] or lit[-1] or lit.sum() < len(lit) / 4:
-        return 0, len(lit)
-    return int(lit.argmax()) + 1, len(lit) - int(lit[::-1].argmax()) - 1
+def _between_bars(picture: Pictures) -> tuple[int, int]:
+    """The rows inside a pair of bars, less the one on each side that a bar may darken in part.
+
+    A bar ends in a straight edge, which tells it from the black around a dark scene.
+    """
+    if picture[0].max() > BLACK or picture[-1].max() > BLACK:
+        return 0, len(picture)
+    lit_shares = (picture > BLACK).mean(axis=1)
+    lit = np.flatnonzero(lit_shares)
+    if len(lit) < max(len(picture) / 4, 4) or min(lit_shares[lit[1]], lit_shares[lit[-2]]) < 0.5:
+        return 0, len(picture)
+    return int(lit[0]) + 1, int(lit[-1])
 
 
 def is_blank(prints: Pictures) -> NDArray[np.bool_]:
@@ -46,7 +50,7 @@ def is_blank(prints: Pictures) -> NDArray[np.bool_]:
 
 def outlines(prints: Pictures) -> Floats:
     """Unit vectors of the coarse structure, for an index: those of copies lie close together."""
-    grey = prints.astype(np.float32)
+    grey = _tamed(prints)
     grey -= grey.mean(axis=(1, 2), keepdims=True)
     cosines, frequencies = _cosines(prints.shape[1]), np.arange(_FREQUENCIES, dtype=np.float32)
     # Natural pictures fall off as 1 / frequency. Undoing that makes every coefficient count.
@@ -67,10 +71,20 @@ def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
     detail, (shading, spread) = same.astype(np.float32), _shading(first, second)
     unsure = ~same & (shading <= _UNFITTED_SHADING + _UNFITTED_SHARE * spread)
     unsure &= np.abs(difference.mean(axis=(1, 2))) <= _LARGEST_BRIGHTENING
+    unsure[unsure] = ~_is_lone_figure(first[unsure]) & ~_is_lone_figure(second[unsure])
     if unsure.any():
         one, other = _fitted(first[unsure], second[unsure])
         detail[unsure], shading[unsure] = _detail_correlation(one, other), _shading(one, other)[0]
     return detail, shading
+
+
+def _is_lone_figure(prints: Pictures) -> NDArray[np.bool_]:
+    """A figure on a plain ground, such as a handwritten digit. Fitted, it would match many others of its shape."""
+    rim = np.concatenate([prints[:, 0], prints[:, -1], prints[:, :, 0], prints[:, :, -1]], axis=1)
+    ground = np.median(rim, axis=1, keepdims=True)
+    plain_rim = (np.abs(rim - ground) <= _PLAIN_LEVELS).mean(axis=1)
+    plain = (np.abs(prints - ground[..., None]) <= _PLAIN_LEVELS).mean(axis=(1, 2))
+    return (plain_rim > 0.75) & (plain > 0.5)
 
 
 def _fitted(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
@@ -98,8 +112,17 @@ def _shading(one: Floats | Pictures, other: Floats | Pictures) -> tuple[Floats, 
     )
     spread, other_spread = (np.abs(each).mean(axis=1, keepdims=True) + 1 for each in (levels, other_levels))
     gain = np.clip(spread / other_spread, 1 / _LARGEST_GAIN, _LARGEST_GAIN)
-    differences = np.sort(np.abs(_centred(levels - other_levels * gain)), axis=1)
-    return differences[:, : -2 * _SPOILED_BLOCKS].mean(axis=1), spread[:, 0]
+    # A watermark also changes the spread, so the contrast may well be the same.
+    differences = np.abs([_centred(levels - other_levels * each) for each in (gain, 1)])
+    return np.sort(differences)[..., : -2 * _SPOILED_BLOCKS].mean(axis=2).min(axis=0), spread[:, 0]
+
+
+def _tamed(prints: Pictures) -> Floats:
+    """Without the extreme grey levels, so that a bright mark cannot outweigh a faint picture."""
+    sample = np.sort(prints[:, ::2, ::2].reshape(len(prints), -1, 1, 1), axis=1).astype(np.float32)
+    low, high = sample[:, sample.shape[1] // 8], sample[:, -sample.shape[1] // 8]
+    margin = np.maximum((high - low) / 4, 4)
+    return np.clip(prints, low - margin, high + margin)
 
 
 def _centred(values: Floats) -> Floats:

@@ -24,7 +24,7 @@ from datafactory.workers import beat
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
 
-VERSION = 4
+VERSION = 7
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 PRINT_SIDE = 32
@@ -89,7 +89,8 @@ def pack_images(
                     picture = Picture(read_file(path))
                     regions, images = render(picture, annotation, recipe)
                     own = [_append(file, islice(images, len(recipe.sizes))) for region in regions if region]
-                    file.write(fingerprint(_grey(next(images)), PRINT_SIDE).tobytes())
+                    is_whole = not annotation and own[0].shape == picture.size  # It spares a resize.
+                    file.write(fingerprint(own[0] if is_whole else _grey(next(images)), PRINT_SIDE).tobytes())
                     packed = Packed("", offset, file.tell() - offset, tuple(regions), picture.warning)
                     records.append(packed)
                     greys += [(packed, grey) for grey in own]

@@ -14,7 +14,7 @@ from datafactory.video.meter import Measures
 from datafactory.video.pieces import Piece, Rows, Stored, Video, decode_pieces
 from datafactory.video.survey import Cut, Survey, survey
 
-_VERSION = 4
+_VERSION = 7
 _PIECE_FRAMES = 128
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, unit="videos", batch_seconds=(0.25, 5), preparatory=True

@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image, ImageOps
+import pytest
+from PIL import Image, ImageDraw, ImageOps
 
 from datafactory.store.receipt import read_receipt
 from datafactory.video.builder import VideoBuilder
@@ -103,3 +104,14 @@ def test_a_new_source_that_links_two_splits_is_left_out_with_the_reason(lab):
     assert name == "videos/both.mp4"
     assert all(f"{source} in '{split}'" in reason for source, split in before.items())
     assert lab.splits() == before
+
+
+@pytest.mark.parametrize("ground", [0, 255])
+def test_like_figures_on_a_plain_ground_are_not_copies_of_each_other(lab, ground):
+    for number in range(30):
+        picture = Image.new("L", (96, 96), ground)
+        ImageDraw.Draw(picture).circle((34 + 5 * (number % 6), 36 + 5 * (number // 6)), 20, 128)
+        save(lab, f"{number:02}.jpg", picture)
+    save(lab, "29again.jpg", picture.resize((64, 64)))
+    lab.write(IMAGES).build()
+    assert groups(lab) == [["29", "29again"]]
