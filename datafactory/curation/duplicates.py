@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from datafactory.curation.fingerprints import is_blank, likeness, outlines
 from datafactory.curation.signals import Floats, Pictures
 
-VERSION = 2
+VERSION = 3
 Integers = NDArray[np.int64]
 
 _PROBES_PER_SOURCE = 12

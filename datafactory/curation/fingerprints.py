@@ -18,6 +18,7 @@ _SAME_PIXELS = 0.5
 _UNFITTED_SHADING, _UNFITTED_SHARE = 1.5, 0.25
 _LARGEST_BRIGHTENING = 24
 _PLAIN_LEVELS = 3
+_LONE_DETAIL = 0.995
 _LARGEST_GAIN = 1.25
 _BLANK_DETAIL = 0.6
 
@@ -71,15 +72,20 @@ def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
     detail, (shading, spread) = same.astype(np.float32), _shading(first, second)
     unsure = ~same & (shading <= _UNFITTED_SHADING + _UNFITTED_SHARE * spread)
     unsure &= np.abs(difference.mean(axis=(1, 2))) <= _LARGEST_BRIGHTENING
-    unsure[unsure] = ~_is_lone_figure(first[unsure]) & ~_is_lone_figure(second[unsure])
     if unsure.any():
-        one, other = _fitted(first[unsure], second[unsure])
-        detail[unsure], shading[unsure] = _detail_correlation(one, other), _shading(one, other)[0]
+        first, second = first[unsure], second[unsure]
+        lone = _is_lone_figure(first) | _is_lone_figure(second)
+        one, other = first.astype(np.float32), second.astype(np.float32)
+        if not lone.all():
+            one[~lone], other[~lone] = _fitted(first[~lone], second[~lone])
+        correlation = _detail_correlation(one, other)
+        detail[unsure] = np.where(lone & (correlation < _LONE_DETAIL), 0, correlation)
+        shading[unsure] = _shading(one, other)[0]
     return detail, shading
 
 
 def _is_lone_figure(prints: Pictures) -> NDArray[np.bool_]:
-    """A figure on a plain ground, such as a handwritten digit. Fitted, it would match many others of its shape."""
+    """A figure on a plain ground, such as a handwritten digit. Fitted, it would match many of its shape."""
     rim = np.concatenate([prints[:, 0], prints[:, -1], prints[:, :, 0], prints[:, :, -1]], axis=1)
     ground = np.median(rim, axis=1, keepdims=True)
     plain_rim = (np.abs(rim - ground) <= _PLAIN_LEVELS).mean(axis=1)

@@ -112,6 +112,6 @@ def test_like_figures_on_a_plain_ground_are_not_copies_of_each_other(lab, ground
         picture = Image.new("L", (96, 96), ground)
         ImageDraw.Draw(picture).circle((34 + 5 * (number % 6), 36 + 5 * (number // 6)), 20, 128)
         save(lab, f"{number:02}.jpg", picture)
-    save(lab, "29again.jpg", picture.resize((64, 64)))
+    save(lab, "29again.jpg", picture.resize((64, 64)).point(lambda level: level * 0.96 + 6))
     lab.write(IMAGES).build()
     assert groups(lab) == [["29", "29again"]]
