@@ -10,7 +10,8 @@ from datafactory.config import KINDS, Project, find_config, load_project
 from datafactory.config.project import FILE_NAME
 from datafactory.errors import ConfigError
 from datafactory.store.files import write_atomically
-from datafactory.store.layout import STATE
+from datafactory.store.layout import STATE, published_folder
+from datafactory.store.receipt import read_receipt
 
 _HEAD = "# The datafactory demo. Change a setting or add a file, then run `datafactory build`.\n"
 
@@ -31,8 +32,21 @@ def make_demo(folder: Path) -> Path:
     return config
 
 
+def load_demo(folder: Path) -> Project:
+    """The demo in a folder. Under `DATAFACTORY_ROOT`, it must not replace another project's datasets."""
+    project = load_project(make_demo(folder))
+    for name in project.datasets:
+        published = published_folder(project, name)
+        receipt = read_receipt(published)
+        if receipt and os.path.normpath(project.root / receipt.base) != str(project.base):
+            raise ConfigError(
+                f"{published} belongs to another project. Unset DATAFACTORY_ROOT to run the demo."
+            )
+    return project
+
+
 def project_or_demo() -> Project:
     """The project that the CLI would find. Where there is none, the demo in `./demo`."""
     if os.environ.get("DATAFACTORY_CONFIG") or find_config().exists():
         return load_project()
-    return load_project(make_demo(Path("demo").absolute()))
+    return load_demo(Path("demo"))

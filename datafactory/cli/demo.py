@@ -5,13 +5,12 @@ from pathlib import Path
 
 from datafactory.cli.build import build
 from datafactory.cli.terminal import err, print_table, say, short_path
-from datafactory.config import load_project
-from datafactory.demo import make_demo
+from datafactory.demo import load_demo
 
 
 def run(folder: Path, workers: int | None) -> int:
     say(f"Making sample inputs in {folder}")
-    project = load_project(make_demo(folder.absolute()))
+    project = load_demo(folder)
     status = build(project, dict.fromkeys(project.datasets), workers=workers)
     if not status:
         first = next(iter(project.datasets))

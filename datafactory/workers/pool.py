@@ -80,6 +80,7 @@ class Pool:
         self._workers: set[_Worker] = set()
         self._idle: list[_Worker] = []
         self._watched_at = 0.0
+        self._deaths = 0
         self._reports: SimpleQueue[tuple[_Worker, Report]] = SimpleQueue()
 
     def warm_up(self, module: str) -> None:
@@ -90,7 +91,9 @@ class Pool:
     def submit(self, task: Task) -> None:
         """Start a task at once. The caller keeps at most `size` unfinished."""
         worker = self._idle.pop() if self._idle else None
-        if worker and not worker.is_alive():  # Its death while idle is no fault of the task.
+        # A retry gets a new process, since whatever killed one worker may be killing the idle ones too.
+        is_retry, self._deaths = self._deaths > 0, max(self._deaths - 1, 0)
+        if worker and (is_retry or not worker.is_alive()):
             self._workers.remove(worker)
             worker.stop()
             worker = None
@@ -107,6 +110,7 @@ class Pool:
         except Empty:
             return None
         if report.error:
+            self._deaths += 1
             self._workers.remove(worker)
             worker.stop()
         elif report.finished:

@@ -99,6 +99,14 @@ def test_the_demo_builds_every_kind_and_never_enters_a_folder_of_yours(lab):
     assert "not empty" in lab.cli("demo", ".", status=2).stderr
 
 
+def test_the_demo_does_not_replace_a_dataset_under_a_shared_root(lab, monkeypatch):
+    lab.add("a.mp4")
+    lab.build()
+    monkeypatch.setenv("DATAFACTORY_ROOT", str(lab.root))
+    assert "belongs to another project" in lab.cli("demo", "sample", status=2).stderr
+    assert lab.receipt["version"] == 1
+
+
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [

@@ -32,7 +32,9 @@ def clips(tmp_path_factory):
 
 def configure(folder, sources, **settings):
     path = folder / "datafactory.yaml"
-    path.write_text(yaml.safe_dump({"datasets": {"d": SMALL | {"sources": sources} | settings}}))
+    path.write_text(
+        yaml.safe_dump({"datasets": {"d": SMALL | {"sources": sources, "duplicates": "ignore"} | settings}})
+    )
     return path
 
 
@@ -123,9 +125,7 @@ def test_a_manifest_of_files_and_urls_gives_labelled_spans_in_their_splits(serve
 def test_the_sources_of_one_group_share_a_split(clips, tmp_path, seed):
     rows = "".join(f"{clips}/{number}.mp4,{group}\n" for number, group in enumerate("abba"))
     (tmp_path / "clips.csv").write_text(f"path,group\n{rows}")
-    assert build(
-        configure(tmp_path, ["clips.csv"], splits={"train": 0.5, "val": 0.5}, seed=seed, duplicates="ignore")
-    ).published
+    assert build(configure(tmp_path, ["clips.csv"], splits={"train": 0.5, "val": 0.5}, seed=seed)).published
     assert sorted([stored(tmp_path), stored(tmp_path, "val")]) == [whole(0, 3), whole(1, 2)]
 
 
