@@ -2,6 +2,9 @@
 
 import argparse
 import json
+import re
+import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -46,17 +49,37 @@ def time_peer(peer, videos, frames):
     return seconds
 
 
+def plan(folder):
+    """The seconds and megabytes that `plan` expects. What it cached is removed, so that the build is cold."""
+    shown = subprocess.check_output([*harness.DATAFACTORY, "plan"], cwd=folder, text=True)
+    shutil.rmtree(folder / "data")
+    minutes, seconds, size, unit = re.search(
+        r"about (\d+):(\d+).*about ([\d.]+) (.)B", shown, re.DOTALL
+    ).groups()
+    return 60 * int(minutes) + int(seconds), float(size) * {"k": 1e-3, "M": 1, "G": 1e3}[unit]
+
+
 def compare(case, videos, peers, has_targets=False):
     def target(value):
         return value if has_targets else None
 
     with project(videos) as (folder, command):
+        planned = plan(folder) if has_targets else None
         build, rerun = harness.run(command), harness.run(command)
+        stored_mb = sum(path.stat().st_size for path in folder.glob("data/walks/*.lance/data/*")) / 1e6
         frames = lance.dataset(folder / "data/walks/train.lance").count_rows()
     report(f"{case}: build of {frames:,} frames on {harness.CORES} cores", build.seconds, "s")
     report(f"{case}: largest worker", build.worker_mb, "MB", at_most=400)
     report(f"{case}: parent", build.parent_mb, "MB", at_most=800)
     report(f"{case}: rerun with nothing new", rerun.seconds, "s", at_most=5)
+    if planned:
+        for what, expected, real in zip(("time", "disk"), planned, (build.seconds, stored_mb), strict=True):
+            report(
+                f"{case}: error of the {what} that plan gives",
+                100 * abs(expected / real - 1),
+                "%",
+                at_most=25,
+            )
     for peer in peers:
         seconds = time_peer(peer, videos, frames)
         report(f"{case}: {PEERS[peer]}", seconds, "s")

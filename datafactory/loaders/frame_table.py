@@ -44,8 +44,9 @@ class FrameTable:
             raise
         except (ValueError, OSError) as error:
             wanted = self.name if version is None else f"version {version} of {self.name}"
+            cause = "there is none" if "was not found" in str(error) else error
             raise BadInput(
-                f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {error}"
+                f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {cause}"
             ) from error
         published = None if elsewhere else owner(uri)
         self.version: int = published[1].version if published else dataset.version

@@ -96,7 +96,7 @@ def _batches(items: Sequence[Item], pool: Workers, shortest: float, longest: flo
     batch: deque[Item] = deque()
     seconds = 0.0
     for item in items:
-        room = min(max(left_seconds / (1.5 * workers), shortest), longest)
+        room = min(max(left_seconds / (2 * workers), shortest), longest)
         if batch and seconds + item.seconds > room:
             yield _Batch(batch)
             batch, left_seconds, seconds = deque(), left_seconds - seconds, 0.0

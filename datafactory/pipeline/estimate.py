@@ -10,7 +10,7 @@ from datafactory.pipeline.dispatch import Dispatcher
 from datafactory.pipeline.items import Failure, Item, Stage
 from datafactory.store.blobs import Blobs, blob_bytes
 
-_SAMPLE_SECONDS = 4
+_SAMPLE_SECONDS = 8
 _FEWEST_PLACES = 6
 _MOST_PLACES = 400
 
@@ -22,11 +22,12 @@ class Estimate:
 
 
 def estimate(dispatcher: Dispatcher, stage: Stage, items: Sequence[Item], blobs: Blobs) -> Estimate:
-    """Run items from evenly spaced places, keep nothing, and scale what they took to the whole."""
+    """Run items from places spread over the whole, keep nothing, and scale what they took to the whole."""
     guesses = np.cumsum([item.seconds for item in items])
     affordable = _SAMPLE_SECONDS * dispatcher.pool.size * len(items) / guesses[-1]
     places = int(np.clip(affordable, _FEWEST_PLACES, _MOST_PLACES))
-    marks = np.searchsorted(guesses, (np.arange(places) + 0.5) * guesses[-1] / places)
+    offsets = np.random.default_rng(0).random(places)  # Even steps could keep time with footage that repeats.
+    marks = np.searchsorted(guesses, (np.arange(places) + offsets) * guesses[-1] / places)
     sample = [items[mark] for mark in np.unique(marks)] if places < len(items) else items
 
     trial = replace(blobs, folder=blobs.drafts / "trial")

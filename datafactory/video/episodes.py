@@ -19,7 +19,7 @@ _PIECE_FRAMES = 128
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, unit="videos", batch_seconds=(0.25, 5), preparatory=True
 )
-_DECODE = Stage("Decoding", decode_pieces, Stored, unit="frames", batch_seconds=(3, 30))
+_DECODE = Stage("Decoding", decode_pieces, Stored, unit="frames", batch_seconds=(2, 30))
 
 
 class Surveyed(msgspec.Struct, gc=False):
