@@ -22,9 +22,11 @@ def main() -> None:
         ]
     height = 44 + len(rows) * ROW
     (DOCS / "benchmarks.svg").write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{height}" font-family="sans-serif" font-size="12">\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{height}" '
+        'font-family="sans-serif" font-size="12">\n'
         '<rect width="100%" height="100%" fill="white"/>\n'
-        '<text x="12" y="19" font-weight="bold">Speed against each peer. The line is 1x; orange misses its target.</text>\n'
+        '<text x="12" y="19" font-weight="bold">'
+        "Speed against each peer. The line is 1x; orange misses its target.</text>\n"
         + "\n".join(parts)
         + f'\n<path d="M{LEFT + SCALE} 28V{height - 8}" stroke="#222"/>\n</svg>\n'
     )

@@ -53,9 +53,7 @@ class Renderer:
                 threads=1,
             )
             return to_jpeg_colours(Planes(*map(_array, scaled.planes)), Colorspace.ITU601, False)
-        # Where only the size changes, the quick rounding is off by a few hundredths of a level on average.
-        flags = _FAST if frame.format.name == "yuv420p" else _ACCURATE
-        scaled = self._scale(_deinterlaced(frame), *self._scaled_size, "yuv420p", flags)
+        scaled = self._scale(_deinterlaced(frame), *self._scaled_size, "yuv420p", _ACCURATE)
         planes = Planes(*(self._upright(_array(plane)) for plane in scaled.planes))
         return to_jpeg_colours(planes, self._matrix(frame), scaled.color_range == ColorRange.JPEG)
 
