@@ -44,7 +44,7 @@ def seaweedfs(weed, folder):
         endpoint_url=f"http://127.0.0.1:{port}",
         aws_access_key_id=KEY,
         aws_secret_access_key=SECRET,
-        config=Config(retries={"total_max_attempts": 1}, max_pool_connections=16),
+        config=Config(retries={"total_max_attempts": 4}, max_pool_connections=16),
     )
     with open(folder / "log", "wb") as log:
         process = subprocess.Popen([weed, "server", *options.split()], cwd=folder, stdout=log, stderr=log)
