@@ -29,10 +29,11 @@ class Run:
     worker_mb: float
 
 
-def run(command: list, cwd: Path | None = None) -> Run:
+def run(command: list, cwd: Path | None = None, quiet: bool = False) -> Run:
     """Time a whole command, sampling the peak resident memory of it and of its largest child."""
     before, start = os.times(), time.perf_counter()
-    process = psutil.Popen([str(word) for word in command], cwd=cwd, stdout=subprocess.DEVNULL)
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL if quiet else None}
+    process = psutil.Popen([str(word) for word in command], cwd=cwd, **streams)
     parent = worker = 0
     while True:
         try:

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+import simplejpeg
 from PIL import Image
 
 from benchmarks import harness
@@ -66,7 +68,28 @@ def photos(count: int) -> Path:
     return _folder(f"photos-{count}", count, lambda number: mosaic(number % 48))
 
 
-def thumbnails(count: int, name: str = "small") -> Path:
+def thumbnails(count: int, name: str = "distinct") -> Path:
+    """96x96 JPEGs that all differ: each blends three patches of real photos, shifted and mirrored."""
+
+    @cache
+    def patch(number: int) -> np.ndarray:
+        rng = random.Random(number)
+        return np.asarray(_patch(rng, rng.randint(150, 580)).resize((128, 128)), np.uint16)
+
+    def thumbnail(number: int) -> bytes:
+        rng, total = random.Random(f"{name} {number}"), 0
+        for _ in range(3):
+            y, x = rng.randrange(32), rng.randrange(32)
+            part = patch(rng.randrange(1000))[y : y + 96, x : x + 96]
+            total += part[:: rng.choice([1, -1])].swapaxes(0, rng.randrange(2))
+        return simplejpeg.encode_jpeg(np.ascontiguousarray(total // 3, np.uint8), 90, colorsubsampling="420")
+
+    return _folder(f"{name}-{count}", count, thumbnail)
+
+
+def repeats(count: int, name: str = "small") -> Path:
+    """96x96 JPEGs of only 2,000 pictures, so that the search for near-duplicates has large groups to find."""
+
     @cache
     def thumbnail(number: int) -> bytes:
         return _jpeg(_patch(random.Random(number), 288).reduce(3))

@@ -43,11 +43,11 @@ def write_clip(folder: Path, number: int, seed: int, suffix: str = "") -> Path:
     return path
 
 
-def clips(count: int) -> Path:
-    folder = harness.WORK / "video" / f"tiny_{count}"
+def clips(count: int, first_seed: int = 0) -> Path:
+    folder = harness.WORK / "video" / f"tiny_{count}_from_{first_seed}"
     if not folder.exists():
         for number in range(count):
-            write_clip(folder.with_suffix(".partial"), number, number % DISTINCT)
+            write_clip(folder.with_suffix(".partial"), number, first_seed + number % DISTINCT)
         folder.with_suffix(".partial").rename(folder)
     return folder
 
