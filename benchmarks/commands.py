@@ -64,7 +64,9 @@ def ui():
             return json.load(answer)["data"]
 
     command = [*harness.DATAFACTORY, "ui", "--port", str(port)]
-    with subprocess.Popen(command, cwd=PROJECT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        command, cwd=PROJECT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             while server.poll() is None:
                 with suppress(OSError):

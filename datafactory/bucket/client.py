@@ -11,6 +11,7 @@ from typing import Any
 
 from datafactory.bucket.address import SCHEME
 from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.wording import how_to_install
 
 CONNECTIONS = 32
 _ATTEMPTS = 6
@@ -31,9 +32,7 @@ class Connection:
 
     def __init__(self, bucket: str) -> None:
         if not find_spec("botocore"):
-            raise ConfigError(
-                f'{SCHEME}{bucket} needs the s3 extra. In a clone of datafactory, run: pip install ".[s3]"'
-            )
+            raise ConfigError(f"{SCHEME}{bucket} needs the s3 extra: {how_to_install('s3')}.")
         import botocore.session
 
         self.bucket = bucket

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from datafactory.cards.choosing import numbered
 from datafactory.cards.contents import Contents
-from datafactory.cards.description import MOST_ROWS, Reason, Section, Table, counted, size, text
+from datafactory.cards.description import MOST_ROWS, Reason, Section, Table, text
 from datafactory.store.layout import FILTERED, RECEIPT, SOURCES
+from datafactory.wording import counted, size
 
 STATUSES = ("stored", "skipped", "failed")
 _MOST_REASONS, _MOST_TYPES = 12, 12

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 from PIL.Image import Image
 
 from datafactory.cards import choosing
-from datafactory.cards.description import Table, counted
+from datafactory.cards.description import Table
 from datafactory.cards.sheets import contact_sheet
 from datafactory.curation.signals import SIGNALS
 from datafactory.store.receipt import Receipt
+from datafactory.wording import counted
 
 Item = dict[str, Any]
 

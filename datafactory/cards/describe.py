@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 
 from datafactory.cards import accounts, galleries
 from datafactory.cards.contents import Contents
-from datafactory.cards.description import MOST_ROWS, Card, File, Section, Table, counted, size
+from datafactory.cards.description import MOST_ROWS, Card, File, Section, Table
 from datafactory.cards.histograms import histogram
-from datafactory.cards.markdown import splits_table
 from datafactory.store.inventory import read_inventory
 from datafactory.store.layout import FILES, FILTERED, LEDGER, SOURCES
 from datafactory.store.receipt import Receipt
+from datafactory.wording import counted, size
 
 _OPEN_CLASSES = 24
 
@@ -68,7 +68,7 @@ def describe(contents: Contents, schema: Mapping[str, str], usage: str) -> Card:
 
 
 def _splits(contents: Contents) -> Table:
-    header, rows = splits_table(contents.receipt)
+    header, rows = contents.receipt.splits_table()
     amounts = [counts.get(f"{contents.UNIT}s", 0) for counts in contents.receipt.splits.values()]
     rows = [[*row, f"{amount / sum(amounts):.1%}"] for row, amount in zip(rows, amounts, strict=True)]
     return Table("Splits", [*header, "share"], rows, bars=np.diag(amounts).tolist())

@@ -9,9 +9,10 @@ from PIL import Image
 
 from datafactory.cards import choosing
 from datafactory.cards.contents import Contents, Item
-from datafactory.cards.description import MOST_ROWS, Gallery, Section, Strip, Table, Tile, counted, text
+from datafactory.cards.description import MOST_ROWS, Gallery, Section, Strip, Table, Tile, text
 from datafactory.cards.sheets import jpeg_bytes
 from datafactory.store.layout import SOURCES
+from datafactory.wording import counted
 
 _MOST_GROUPS = 8
 _GALLERY_BYTES = 450_000

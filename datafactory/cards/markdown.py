@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from datafactory.cards.description import Card, Section, Table, counted, text
+from datafactory.cards.description import Card, Section, Table, text
 from datafactory.cards.seal import BLANK
 from datafactory.store.layout import CARD_PAGE, PREVIEW
-from datafactory.store.receipt import Receipt
+from datafactory.wording import counted
 
 _MOST_EXAMPLES = 20
 
@@ -14,12 +14,6 @@ _MOST_EXAMPLES = 20
 def escape(value: object) -> str:
     """A value that stays plain text inside Markdown."""
     return re.sub(r"([\\`*_\[\]<>|&~!#$:@])", r"\\\1", text(value))
-
-
-def splits_table(receipt: Receipt) -> tuple[list[str], list[list[object]]]:
-    columns = list(dict.fromkeys(name for counts in receipt.splits.values() for name in counts))
-    rows = [[split, *(counts.get(name, 0) for name in columns)] for split, counts in receipt.splits.items()]
-    return ["split", *columns], rows
 
 
 def render(card: Card) -> str:

@@ -5,8 +5,9 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from datafactory.cards.description import Card, Table, counted, text
+from datafactory.cards.description import Card, Table, text
 from datafactory.cards.seal import BLANK
+from datafactory.wording import counted
 
 
 def render(card: Card) -> str:

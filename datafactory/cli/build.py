@@ -9,15 +9,14 @@ from typing import Any
 import click
 import msgspec
 
-from datafactory.cards.markdown import splits_table
 from datafactory.cli.terminal import err, print_table, progress_display, say, short_path
 from datafactory.config import Project, load_project
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.checks import no_failures_advice
-from datafactory.pipeline.progress import clock
 from datafactory.pipeline.session import Result, Session
 from datafactory.store.layout import SOURCES, published_folder
 from datafactory.store.receipt import read_receipt
+from datafactory.wording import clock
 
 _MOST_LISTED = 10
 
@@ -82,7 +81,7 @@ def _summarise(project: Project, name: str, result: Result, seconds: float) -> N
                 else f"version {receipt.version} is up to date"
             )
             say(f"{name}: {state} in {short_path(folder)} ({work})", "bold green")
-            print_table(*splits_table(receipt), console=err)
+            print_table(*receipt.splits_table(), console=err)
         else:
             say(f"{name}: not published ({work})", "bold red")
         rest = f"; {SOURCES} lists them all" if outcome.published else ""

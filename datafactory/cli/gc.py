@@ -4,14 +4,13 @@ import sys
 
 import click
 
-from datafactory.cards.description import counted, size
 from datafactory.cli import gc_bucket
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.config import Project, load_project
-from datafactory.pipeline.checks import some
 from datafactory.store import locks
 from datafactory.store.garbage import Garbage, find_garbage
 from datafactory.store.layout import Layout
+from datafactory.wording import counted, size, some
 
 
 def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:

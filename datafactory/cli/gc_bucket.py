@@ -8,14 +8,13 @@ from typing import cast
 import click
 
 from datafactory.bucket.path import BucketPath
-from datafactory.cards.description import counted, size
 from datafactory.cli.terminal import out, print_table, say
 from datafactory.config import Project
-from datafactory.pipeline.checks import some
 from datafactory.store import locks
 from datafactory.store.layout import Layout, published_folder
 from datafactory.store.remote.garbage import BucketGarbage, find_bucket_garbage
 from datafactory.store.remote.lease import Lease
+from datafactory.wording import counted, size, some
 
 
 def run(project: Project, keep: int, yes: bool, dry_run: bool) -> None:

@@ -6,19 +6,17 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from datafactory.cards.description import size
-from datafactory.cards.markdown import splits_table
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import builder_class
-from datafactory.pipeline.checks import some
 from datafactory.pipeline.draft import Foreign
 from datafactory.store.history import changes
 from datafactory.store.inventory import read_inventory
 from datafactory.store.layout import SOURCES
 from datafactory.store.receipt import Receipt, read_receipt
 from datafactory.store.versions import kept_versions, version_folder
+from datafactory.wording import size, some
 
 _SOURCE_COLUMNS = ("source", "status", "split", "label", "rate", "stride", "episodes", "samples", "reason")
 _MOST_VERSIONS = 10
@@ -50,7 +48,7 @@ def _published(folder: Path, receipt: Receipt) -> None:
         "bold",
         out,
     )
-    print_table(*splits_table(receipt))
+    print_table(*receipt.splits_table())
     if receipt.classes:
         say(f"\nClasses ({len(receipt.classes):,})", "bold", out)
         say("  " + some([f"{number} {name}" for number, name in enumerate(receipt.classes)], 20), console=out)

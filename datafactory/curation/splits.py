@@ -24,6 +24,10 @@ class Unit(msgspec.Struct, gc=False):
     split: str | None = None
 
 
+def is_training(split: str | None) -> bool:
+    return split is not None and split.startswith("train")
+
+
 def assign_splits(units: Sequence[Unit], shares: Mapping[str, float], seed: int) -> list[str]:
     """A split for each unit, with each stratum's weight as near to `shares` as the free units allow.
 

@@ -18,9 +18,11 @@ from datafactory.extraction.names import video_ids
 from datafactory.extraction.published import Published
 from datafactory.extraction.sidecars import Candidate, Sidecars, choose, listed_file
 from datafactory.pipeline.build import Build
-from datafactory.pipeline.gather import gather, skip_copies
+from datafactory.pipeline.gathering.gather import gather
+from datafactory.pipeline.gathering.identical import skip_copies
 from datafactory.pipeline.source import Source
 from datafactory.sources.captions import downloaded_captions
+from datafactory.sources.copies import Need
 from datafactory.sources.listed import Listed, Listing
 from datafactory.video.builder import VideoBuilder
 from datafactory.video.decoding.index import VideoIndex
@@ -76,8 +78,8 @@ class Footage:
         self.config = cast(VideoConfig, project.datasets[self.dataset])
         self.published = Published.read(project, self.dataset)
         listing = Listing(VideoBuilder.listing(project, self.dataset).sources, [])
-        audio, _ = download_needs(project.datasets, self.dataset)
-        self.sources = gather(build, self.config, listing, self.config.short_edge, audio=audio, offline=True)
+        need = Need(self.config.short_edge, *download_needs(project.datasets, self.dataset))
+        self.sources = gather(build, self.config, listing, need, offline=True)
         if self.published:
             self.published.follow(self.sources, planned=bool(build.planned))
         skip_copies(self.sources)

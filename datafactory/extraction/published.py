@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from datafactory.config import Project
-from datafactory.pipeline.gather import NOT_DOWNLOADED
-from datafactory.pipeline.source import Source
+from datafactory.pipeline.source import NOT_DOWNLOADED, Source
 from datafactory.store.layout import SOURCES, published_folder
 from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Receipt, read_receipt
@@ -40,7 +39,7 @@ class Published:
             name for name, split in parquet_rows(self.folder / SOURCES, ["source", "split"]) if split
         }
         for source in sources:
-            content = (source.sha256, source.start, source.end)
+            content = source.content
             if source.reason == NOT_DOWNLOADED and planned:
                 continue
             if (source.name, *content) in reasons:

@@ -13,7 +13,7 @@ from datafactory.images import rendering
 from datafactory.images.annotations import pair
 from datafactory.images.audit import audit_dataset
 from datafactory.images.foreign import describe
-from datafactory.images.labels import label_images, skip_leaks
+from datafactory.images.labels import label_images
 from datafactory.images.measured import fingerprints, measured
 from datafactory.images.photos import Photo, decode_photos, read_annotations, release_unused_pixels
 from datafactory.images.preview import Samples
@@ -21,17 +21,19 @@ from datafactory.images.rendering import Recipe
 from datafactory.images.samples import Sample, Store, class_balance, published_stores, stores, write_samples
 from datafactory.images.writing import stored_bytes, write_stores
 from datafactory.pipeline.builder import Builder
-from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT, some
+from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT
 from datafactory.pipeline.draft import Details, Draft, Foreign
 from datafactory.pipeline.duplicates import settle_duplicates
 from datafactory.pipeline.filtering import Measured
-from datafactory.pipeline.gather import gather, list_inputs
+from datafactory.pipeline.gathering.gather import gather, list_inputs
+from datafactory.pipeline.gathering.identical import skip_leaks
 from datafactory.pipeline.lock_file import public_settings
 from datafactory.pipeline.source import Source
 from datafactory.sources.listed import Listing
 from datafactory.sources.suffixes import IMAGE_SUFFIXES
 from datafactory.store.cache import cache_key
 from datafactory.store.receipt import Check, Receipt
+from datafactory.wording import some
 
 _XML = frozenset({".xml"})
 _WRITTEN_BYTES_A_SECOND = 5e8

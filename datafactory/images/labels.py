@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datafactory.bucket.address import is_s3
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
-from datafactory.pipeline.folder_labels import label_by_folders
+from datafactory.pipeline.gathering.folder_labels import label_by_folders
 from datafactory.pipeline.source import Source
 
 
@@ -27,13 +27,3 @@ def label_images(images: Sequence[Source], project: Project, config: ImagesConfi
             image.label = None
         elif left_blank or not by_folders:
             image.label = label
-
-
-def skip_leaks(images: Sequence[Source]) -> None:
-    """Of identical files that the user put in different splits, keep those that are held out."""
-    placed = [image for image in images if image.usable and image.given_split]
-    first: dict[str, Source] = {}
-    for image in sorted(placed, key=lambda image: str(image.given_split).startswith("train")):
-        kept = first.setdefault(image.sha256, image)
-        if kept.given_split != image.given_split:
-            image.skip(f"byte-identical to {kept.name}, which is in '{kept.given_split}'")

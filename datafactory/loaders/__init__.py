@@ -4,12 +4,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from datafactory.lazy import lazy_exports
+from datafactory.wording import how_to_install
 
 if find_spec("torch") is None:
-    raise ModuleNotFoundError(
-        'datafactory.loaders needs PyTorch. In your clone of datafactory, run: pip install ".[torch]"',
-        name="torch",
-    )
+    raise ModuleNotFoundError(f"datafactory.loaders needs PyTorch: {how_to_install('torch')}.", name="torch")
 
 if TYPE_CHECKING:
     from datafactory.loaders.clips import ClipDataset

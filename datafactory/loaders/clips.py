@@ -10,8 +10,8 @@ import pyarrow as pa
 import torch
 from torch.utils.data import Dataset
 
+from datafactory.arguments import one_of, whole_number
 from datafactory.errors import BadInput
-from datafactory.loaders.arguments import one_of, whole_number
 from datafactory.loaders.batches import ClipBatch, ClipMemory, lone_clip
 from datafactory.loaders.crops import Box, Crop, resize_into
 from datafactory.loaders.draws import Seeds, call_seeded, checked_index

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from datafactory.loaders.arguments import positive_range, whole_number
+from datafactory.arguments import positive_range, whole_number
 
 ATTEMPTS = 10
 

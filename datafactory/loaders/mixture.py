@@ -11,7 +11,7 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
-from datafactory.loaders.arguments import whole_number
+from datafactory.arguments import whole_number
 from datafactory.loaders.batches import ClipBatch
 from datafactory.loaders.draws import Draw, Seeds, checked_index, keep_seeds_through, mix
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
-from datafactory.loaders.arguments import whole_number
+from datafactory.arguments import whole_number
 from datafactory.loaders.draws import Draw, keep_seeds_through, mix
 from datafactory.loaders.prefetch import Progress
 from datafactory.loaders.process import rank_and_world_size

@@ -9,7 +9,6 @@ from typing import Any
 
 import dagster as dg
 
-from datafactory.cards.markdown import splits_table
 from datafactory.pipeline.draft import Outcome
 from datafactory.pipeline.source import Source
 from datafactory.store.cache import cache_key
@@ -61,5 +60,5 @@ def published(folder: Path, outcome: Outcome) -> Metadata:
         "version": outcome.receipt.version,
         "new version": outcome.changed,
         "path": dg.MetadataValue.path(str(folder)),
-        "splits": table(*splits_table(outcome.receipt)),
+        "splits": table(*outcome.receipt.splits_table()),
     }

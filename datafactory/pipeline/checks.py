@@ -1,6 +1,6 @@
 """The audits that every kind has."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from textwrap import shorten
 
@@ -8,6 +8,7 @@ from datafactory.bucket.client import without_secrets
 from datafactory.store.layout import SOURCES
 from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Check, Receipt
+from datafactory.wording import some
 
 NO_FAILURES = "Nothing failed, or no more than `max_failed` allows."
 SPLITS_DISJOINT = "No source's content, no group and no set of near-duplicates is in two splits."
@@ -70,9 +71,3 @@ def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
                     "share content or a group, or are near-duplicates"
                 )
     return f"each of {len(splits_of):,} sources is in one split"
-
-
-def some(texts: Sequence[str], most: int = 3, separator: str = ", ") -> str:
-    """The first few of a list, and how many more there are."""
-    more = f"{separator}and {len(texts) - most:,} more" if len(texts) > most else ""
-    return separator.join(texts[:most]) + more

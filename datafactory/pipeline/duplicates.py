@@ -9,14 +9,15 @@ import numpy as np
 from datafactory.curation import duplicates
 from datafactory.curation.duplicates import Tolerance
 from datafactory.curation.groups import Groups
+from datafactory.curation.splits import is_training
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
-from datafactory.pipeline.checks import some
 from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.ledger import Ledger, ties
 from datafactory.pipeline.source import Source
 from datafactory.store.blobs import Blobs
 from datafactory.store.cache import cache_key
+from datafactory.wording import some
 from datafactory.workers import beat
 
 Link = tuple[Source, Source]
@@ -127,7 +128,7 @@ def _group_copies(sources: Sequence[Source], links: Sequence[Link], ledger: Ledg
 
     placed: set[int] = set()
     linked = [number for number, source in enumerate(usable) if id(source) in neighbours]
-    for number in sorted(linked, key=lambda each: (not splits[each], str(splits[each]).startswith("train"))):
+    for number in sorted(linked, key=lambda each: (not splits[each], is_training(splits[each]))):
         others = [numbers[id(each)] for each in neighbours[id(usable[number])] if numbers[id(each)] in placed]
         held = {
             splits[anchors[root]]: each

@@ -16,12 +16,13 @@ from datafactory.bucket.path import BucketPath
 from datafactory.bucket.threads import concurrently
 from datafactory.bucket.transfers import Copies
 from datafactory.errors import ConfigError
-from datafactory.pipeline.checks import AuditFailed, run_check, some
+from datafactory.pipeline.checks import AuditFailed, run_check
 from datafactory.store.files import sha256_of, walk_files
 from datafactory.store.inventory import damaged_files
 from datafactory.store.layout import SOURCES, downloads_of
 from datafactory.store.receipt import Check
 from datafactory.store.remote.inventory import suspicion
+from datafactory.wording import some
 
 
 def files_intact(folder: Path, deep: bool) -> Check:

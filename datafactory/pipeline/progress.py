@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from datafactory.wording import clock
+
 
 @dataclass
 class Activity:
@@ -51,9 +53,3 @@ class ProgressLines:
         ):
             self._write(f"{event.title}: {event.describe()}")
             self._written_at = now
-
-
-def clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"

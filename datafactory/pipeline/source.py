@@ -7,6 +7,9 @@ import msgspec
 
 from datafactory.bucket.address import is_s3
 
+NOT_DOWNLOADED = "not downloaded yet"
+"""The reason of a source that a plan, or a build with no network, had to go without."""
+
 
 class Source(msgspec.Struct, gc=False):
     """A file, or the stretch of one that a manifest row names. It counts as stored until it is left out."""
@@ -34,6 +37,11 @@ class Source(msgspec.Struct, gc=False):
     @property
     def usable(self) -> bool:
         return self.status == "stored"
+
+    @property
+    def content(self) -> tuple[str, float | None, float | None]:
+        """Equal for sources that are the same stretch of the same bytes."""
+        return self.sha256, self.start, self.end
 
     @property
     def location(self) -> str:

@@ -8,6 +8,7 @@ from datafactory.config.cluster import LOCAL, checked_address
 from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import builder_class
 from datafactory.store.layout import Layout
+from datafactory.wording import how_to_install
 from datafactory.workers.pool import Workers
 
 _SHARED_LIBRARIES = ("msgspec", "numpy", "pyarrow")
@@ -25,8 +26,7 @@ def cluster_pool(
         return None
     if not find_spec("ray"):
         raise ConfigError(
-            'A cluster needs Ray. Install it with `pip install ".[ray]"` in a clone of datafactory, '
-            "or build on this machine with `--cluster local`."
+            f"A cluster needs Ray: {how_to_install('ray')}, or build on this machine with `--cluster local`."
         )
     from datafactory.workers.cluster.pool import ClusterPool
 

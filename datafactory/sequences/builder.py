@@ -14,7 +14,7 @@ from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES
 from datafactory.pipeline.draft import Details, Draft, Foreign
 from datafactory.pipeline.functions import UserFunction
-from datafactory.pipeline.gather import gather
+from datafactory.pipeline.gathering.gather import gather
 from datafactory.pipeline.source import Source
 from datafactory.sequences import audit, describe, traced
 from datafactory.sequences.entries import decode

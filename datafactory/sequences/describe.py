@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
-from datafactory.pipeline.checks import AuditFailed, run_check, some
+from datafactory.pipeline.checks import AuditFailed, run_check
 from datafactory.pipeline.draft import Details, Foreign
 from datafactory.sequences.arrow import Description
 from datafactory.sequences.audit import audit_table, read_description
@@ -17,7 +17,8 @@ from datafactory.sequences.output import DROPPED
 from datafactory.sequences.report import Coverage
 from datafactory.sequences.tracks import Rule, make_track
 from datafactory.store.receipt import Receipt
-from datafactory.store.tables import latest_version, open_table
+from datafactory.store.tables import is_table, open_table
+from datafactory.wording import some
 
 DROPPED_TITLE = "Dropped"
 
@@ -83,7 +84,7 @@ def usage(folder: Path, receipt: Receipt) -> str:
 def foreign(path: Path) -> Foreign | None:
     if path.suffix.lower() == ".csd" and path.is_file():
         return _csd_file(path)
-    if not (path / "_versions").is_dir() or latest_version(path) is None:
+    if not is_table(path):
         return None
     table = open_table(path)
     try:

@@ -18,7 +18,6 @@ from datafactory.extraction.rows import Piece, Rows
 from datafactory.extraction.stages import Extraction, Modality
 from datafactory.extraction.tracing import FRAMES, write_frames
 from datafactory.pipeline.build import Build
-from datafactory.pipeline.checks import some
 from datafactory.pipeline.draft import Draft
 from datafactory.pipeline.source import Source
 from datafactory.sequences.entries import decode
@@ -28,6 +27,7 @@ from datafactory.sequences.segments import Dropped
 from datafactory.sequences.stages import Input, Stored, Tracks
 from datafactory.store.blobs import blob_bytes
 from datafactory.store.parquet import ROWS_AT_ONCE, parquet_rows
+from datafactory.wording import some
 
 WORDS = "words.parquet"
 _WORDS = pa.schema(

@@ -9,7 +9,7 @@ from datafactory.config.extraction import WordVectors
 from datafactory.config.recipes import HOST, RECIPES, STANDARD_FOLDS
 from datafactory.config.sequences import SequenceFile, SequencesConfig
 from datafactory.errors import ConfigError
-from datafactory.pipeline.gather import list_inputs
+from datafactory.pipeline.gathering.gather import list_inputs
 from datafactory.sequences.segments import LABELS
 from datafactory.sources.listed import Listed, Listing
 from datafactory.sources.urls import scheme_of

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 from lance.file import LanceFileWriter
-from lance.fragment import DataFile, FragmentMetadata
+from lance.fragment import FragmentMetadata
 from lance.schema import LanceSchema
 
 from datafactory.sequences.arrow import record_batch
 from datafactory.sequences.segments import Segments
-from datafactory.store.blobs import Blob, blob_bytes, content_name
-from datafactory.store.tables import FILE_FORMAT, FILE_VERSION, overwrite
+from datafactory.store.blobs import Blob, content_name
+from datafactory.store.tables import FILE_VERSION, data_file, overwrite
 
 _BUFFER_BYTES = 1 << 24
 
@@ -29,8 +29,7 @@ def commit(table: Path, draft: Path, rows: int, schema: pa.Schema) -> Blob:
     (table / "data").mkdir(parents=True)
     draft.rename(table / "data" / name)
     leaves = list(_leaf_ids(LanceSchema.from_pyarrow(schema).fields()))
-    file = DataFile(name, leaves, list(range(len(leaves))), *FILE_FORMAT, file_size_bytes=blob_bytes(name))
-    overwrite(table, schema, [FragmentMetadata(0, [file], rows)])
+    overwrite(table, schema, [FragmentMetadata(0, [data_file(name, leaves)], rows)])
     return name
 
 

@@ -12,7 +12,6 @@ from PIL import Image
 
 from datafactory.cards.contents import Contents, Item
 from datafactory.cards.description import MOST_ROWS, Table
-from datafactory.pipeline.checks import some
 from datafactory.pipeline.draft import Details
 from datafactory.sequences.audit import read_description
 from datafactory.sequences.describe import DROPPED_TITLE
@@ -24,6 +23,7 @@ from datafactory.sequences.segments import Rows, Segments
 from datafactory.sequences.timeline import draw_timeline
 from datafactory.store.receipt import Receipt
 from datafactory.store.tables import open_table
+from datafactory.wording import some
 
 _MOST_LABELS = 7
 

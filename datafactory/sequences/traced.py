@@ -11,14 +11,15 @@ import pyarrow.parquet as pq
 
 from datafactory.errors import ConfigError
 from datafactory.extraction.tracing import FRAMES, ROUNDING_SECONDS, on_screen
-from datafactory.pipeline.checks import AuditFailed, some
+from datafactory.pipeline.checks import AuditFailed
 from datafactory.pipeline.draft import Details
 from datafactory.sequences.extracted import WORDS
-from datafactory.store.layout import SOURCES, STATE
+from datafactory.store.layout import SOURCES, root_of
 from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Receipt, read_receipt
 from datafactory.store.tables import open_table
 from datafactory.store.versions import pin
+from datafactory.wording import some
 
 
 def read_frames(
@@ -51,7 +52,7 @@ def read_frames(
             rows |= {run["seconds"][step]: run["first_row"] + step for step in range(steps.start, steps.stop)}
     seconds = sorted(rows)
     path, lance_version = pin(
-        _root(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"]
+        root_of(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"]
     )
     table = open_table(path, lance_version)
     found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
@@ -62,7 +63,7 @@ def audit_follows(folder: Path, receipt: Receipt, splits: Mapping[str, str]) -> 
     """Compare each video's split with the one it has in the video dataset that is published now."""
     modalities = receipt.settings["modalities"].values()
     name = next((each["from"] for each in modalities if "from" in each), None)
-    if name is None or read_receipt(videos := _root(folder) / name) is None:
+    if name is None or read_receipt(videos := root_of(folder) / name) is None:
         return ""
     theirs = {sha256: split for sha256, split in parquet_rows(videos / SOURCES, ["sha256", "split"]) if split}
     for video, sha256, role in parquet_rows(folder / SOURCES, ["video_id", "sha256", "used_as"]):
@@ -94,8 +95,3 @@ def details(folder: Path) -> Details:
                 [(note, len(ids), some(ids)) for note, ids in noted.items()],
             )
     return tables
-
-
-def _root(folder: Path) -> Path:
-    """Of a published, a kept or a staged folder."""
-    return next((each.parent for each in folder.parents if each.name == STATE), folder.parent)

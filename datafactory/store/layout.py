@@ -69,10 +69,13 @@ def published_folder(project: "Project", name: str) -> Path:
     return layout.published(name)
 
 
+def root_of(folder: Path) -> Path:
+    """The root that a published, a kept or a staged folder lies under."""
+    return next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
+
+
 def downloads_of(folder: Path) -> Path:
     """The downloads on this machine that a staged or published folder was built from."""
     if isinstance(folder, BucketPath):
         return folder.downloads
-    return Layout(
-        next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
-    ).downloads
+    return Layout(root_of(folder)).downloads

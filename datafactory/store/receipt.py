@@ -9,7 +9,7 @@ import msgspec
 from datafactory.bucket.path import BucketPath
 from datafactory.errors import DataFactoryError
 from datafactory.store.files import write_atomically
-from datafactory.store.layout import RECEIPT, STATE
+from datafactory.store.layout import RECEIPT, root_of
 
 FORMAT = 1
 
@@ -51,12 +51,17 @@ class Receipt(msgspec.Struct, kw_only=True):
     tables: dict[str, int] = {}
     """The Lance version under which each table was published."""
 
+    def splits_table(self) -> tuple[list[str], list[list[object]]]:
+        """A header, and a row of counts for each split."""
+        columns = list(dict.fromkeys(name for counts in self.splits.values() for name in counts))
+        rows = [[split, *(counts.get(name, 0) for name in columns)] for split, counts in self.splits.items()]
+        return ["split", *columns], rows
+
     def base_folder(self, folder: Path) -> Path:
         """Where relative source names start, given the published or the staged folder."""
         if isinstance(folder, BucketPath):
             return folder.home.base if folder.home else Path.cwd()
-        root = next((each.parent for each in folder.parents if each.name == STATE), folder.parent)
-        return Path(os.path.normpath(root / self.base))
+        return Path(os.path.normpath(root_of(folder) / self.base))
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / RECEIPT, msgspec.json.format(msgspec.json.encode(self)) + b"\n")

@@ -9,14 +9,15 @@ from typing import Any
 
 import lance
 import pyarrow as pa
-from lance.fragment import FragmentMetadata
+from lance.fragment import DataFile, FragmentMetadata
 from lance.schema import LanceSchema
 
 from datafactory.bucket.path import BucketPath
+from datafactory.store.blobs import Blob, blob_bytes
 from datafactory.store.files import link_or_copy
 from datafactory.store.remote.tables import PinnedTable, lance_address, open_remote, remote_version
 
-FILE_FORMAT = (2, 1)
+_FILE_FORMAT = (2, 1)
 FILE_VERSION = "2.1"
 """Pass this as `data_storage_version`. pylance 6 reads it."""
 
@@ -47,6 +48,10 @@ def latest_version(table: Path) -> int | None:
         return open_table(table).version
     except (ValueError, OSError):
         return None
+
+
+def is_table(path: Path) -> bool:
+    return (path / "_versions").is_dir() and latest_version(path) is not None
 
 
 def changed_by_others(table: Path) -> bool:
@@ -91,6 +96,11 @@ def overwrite(table: Path, schema: pa.Schema | LanceSchema, fragments: list[Frag
     return lance.LanceDataset.commit(
         table, operation, commit_message=_COMMIT_MESSAGE, commit_lock=lambda _: nullcontext()
     ).version
+
+
+def data_file(name: Blob, fields: list[int]) -> DataFile:
+    """The manifest's entry for a file that is named by its content, and has a column for each of these fields."""
+    return DataFile(name, fields, list(range(len(fields))), *_FILE_FORMAT, file_size_bytes=blob_bytes(name))
 
 
 def data_files(dataset: lance.LanceDataset) -> list[str]:

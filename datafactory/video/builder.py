@@ -21,13 +21,15 @@ from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT
 from datafactory.pipeline.draft import Draft, Foreign
 from datafactory.pipeline.duplicates import settle_duplicates
 from datafactory.pipeline.filtering import Measured
-from datafactory.pipeline.folder_labels import label_by_folders
-from datafactory.pipeline.gather import gather, list_inputs, skip_copies
+from datafactory.pipeline.gathering.folder_labels import label_by_folders
+from datafactory.pipeline.gathering.gather import gather, list_inputs
+from datafactory.pipeline.gathering.identical import skip_copies
 from datafactory.pipeline.source import Source
+from datafactory.sources.copies import Need
 from datafactory.sources.listed import Listing
 from datafactory.sources.suffixes import VIDEO_SUFFIXES
 from datafactory.store.receipt import Check, Failed, Receipt
-from datafactory.store.tables import latest_version, open_table
+from datafactory.store.tables import is_table, open_table
 from datafactory.video.audit import audit_dataset, audit_tables
 from datafactory.video.episodes import Episode, Surveyed, decode_videos, survey_videos
 from datafactory.video.fragments import CROWDED_SOURCES, cover
@@ -58,16 +60,8 @@ class VideoBuilder(Builder[VideoConfig]):
         if self.config.decoder == "decord" and not find_spec("decord"):
             raise ConfigError("decord has no build for this machine. Remove `decoder: decord` to use PyAV.")
         listing = self.listing(self.build.project, self.build.name)
-        audio, captions = download_needs(self.build.project.datasets, self.build.name)
-        sources = gather(
-            self.build,
-            self.config,
-            listing,
-            self.config.short_edge,
-            meanwhile=self._decode_early,
-            audio=audio,
-            captions=captions,
-        )
+        need = Need(self.config.short_edge, *download_needs(self.build.project.datasets, self.build.name))
+        sources = gather(self.build, self.config, listing, need, meanwhile=self._decode_early)
         if self.config.labels == "folders":
             label_by_folders(sources)
         skip_copies(sources)
@@ -173,7 +167,7 @@ class VideoBuilder(Builder[VideoConfig]):
 
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:
-        if not (path / "_versions").is_dir() or latest_version(path) is None:
+        if not is_table(path):
             return None
         table = open_table(path)
         facts = {

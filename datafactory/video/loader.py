@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from datafactory.arguments import whole_number
 from datafactory.video.decoding.container import Source
-from datafactory.video.reader import VideoReader, at_least
+from datafactory.video.reader import VideoReader
 
 SEQUENTIAL, MIXED_VIDEOS, RANDOM, RANDOM_WITHIN_VIDEO = range(4)
 _MAX_OPEN_VIDEOS = 16
@@ -35,11 +36,11 @@ class VideoLoader:
             raise ValueError(f"shape is {shape!r}; use (frames, height, width, 3)")
         if shuffle not in range(4):
             raise ValueError(f"shuffle is {shuffle!r}; use 0, 1, 2 or 3")
-        frames, height, width = (at_least(1, "a side of shape", side) for side in shape[:3])
-        self._offsets = np.arange(frames) * (at_least(0, "interval", interval) + 1)
+        frames, height, width = (whole_number("a side of shape", side) for side in shape[:3])
+        self._offsets = np.arange(frames) * (whole_number("interval", interval, at_least=0) + 1)
         span = int(self._offsets[-1]) + 1
-        self._step = span + at_least(0, "skip", skip)
-        self._shuffle, self._seed, self.epoch = shuffle, at_least(0, "seed", seed), 0
+        self._step = span + whole_number("skip", skip, at_least=0)
+        self._shuffle, self._seed, self.epoch = shuffle, whole_number("seed", seed, at_least=0), 0
         sources = [paths] if isinstance(paths, str | os.PathLike) else paths
         self._readers = [VideoReader(source, height=height, width=width) for source in sources]
         self._counts = np.array([len(range(span - 1, len(one), self._step)) for one in self._readers], int)

@@ -13,9 +13,9 @@ from PIL import Image
 from datafactory.cards.choosing import spread
 from datafactory.cards.contents import Contents, Item, by_split
 from datafactory.cards.description import text
-from datafactory.pipeline.progress import clock
 from datafactory.store.tables import open_table
 from datafactory.video.table import EPISODES
+from datafactory.wording import clock
 
 _FRAMES_AT_ONCE = 128
 

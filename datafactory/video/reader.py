@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from datafactory.arguments import whole_number
 from datafactory.errors import BadInput
 from datafactory.video.decoding.audio import read_audio
 from datafactory.video.decoding.container import Source
@@ -42,8 +43,8 @@ class VideoReader:
             raise TypeError(
                 f"source is a {type(source).__name__}; give a path or a seekable binary file, such as io.BytesIO"
             )
-        height = None if height is None else at_least(1, "height", height)
-        width = None if width is None else at_least(1, "width", width)
+        height = None if height is None else whole_number("height", height)
+        width = None if width is None else whole_number("width", width)
         self._source = source
         with self._named_errors():
             self._index = index = index_video(source)
@@ -101,7 +102,7 @@ class VideoReader:
         frames = range(len(self))[start:stop]
         if not frames:
             raise IndexError(f"{start}:{stop} holds none of the {len(self)} frames of {self.name}")
-        sample_rate = None if sample_rate is None else at_least(1, "sample_rate", sample_rate)
+        sample_rate = None if sample_rate is None else whole_number("sample_rate", sample_rate)
         last_end = self.seconds[-1] + (1 / self.rate if self.rate else 0)
         end = self.seconds[frames.stop] if frames.stop < len(self) else last_end
         zero = self._index.start_seconds
@@ -172,10 +173,3 @@ def _new_batch(shape: tuple[int, ...]) -> np.ndarray:
     if size <= _MAX_SPARE_BYTES:
         weakref.finalize(owner, _spare.append, memory)
     return owner.reshape(shape)
-
-
-def at_least(lowest: int, name: str, value: Any) -> int:
-    """Check an argument that counts something."""
-    if not isinstance(value, int | np.integer) or value < lowest:
-        raise ValueError(f"{name} is {value!r}; use a whole number of at least {lowest}")
-    return int(value)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from lance.file import LanceFileWriter
-from lance.fragment import DataFile, FragmentMetadata
+from lance.fragment import FragmentMetadata
 
 from datafactory.pipeline.build import Build
-from datafactory.store.blobs import blob_bytes, content_name
-from datafactory.store.tables import FILE_FORMAT, FILE_VERSION, overwrite
+from datafactory.store.blobs import content_name
+from datafactory.store.tables import FILE_VERSION, data_file, overwrite
 from datafactory.video.episodes import Episode
 from datafactory.video.fragments import Run
 from datafactory.video.measured import measured
@@ -68,8 +68,8 @@ def write_table(build: Build, path: Path, runs: Iterable[Run], episodes: pa.Tabl
         first += len(run.episodes)
         build.link(run.blob, data / run.blob)
         files = [
-            _data_file(_write_small_columns(data, own), _SMALL_FIELDS),
-            _data_file(run.blob, [_FRAME_FIELD]),
+            data_file(_write_small_columns(data, own), _SMALL_FIELDS),
+            data_file(run.blob, [_FRAME_FIELD]),
         ]
         fragments.append(FragmentMetadata(len(fragments), files, run.rows))
     overwrite(path, SCHEMA, fragments)
@@ -83,7 +83,3 @@ def _write_small_columns(folder: Path, episodes: dict[str, np.ndarray]) -> str:
     with LanceFileWriter(str(draft), _SMALL_SCHEMA, version=FILE_VERSION) as writer:
         writer.write_batch(pa.table(rows, _SMALL_SCHEMA))
     return draft.replace(folder / content_name(draft)).name
-
-
-def _data_file(name: str, fields: list[int]) -> DataFile:
-    return DataFile(name, fields, list(range(len(fields))), *FILE_FORMAT, file_size_bytes=blob_bytes(name))

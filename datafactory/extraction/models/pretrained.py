@@ -10,6 +10,7 @@ from typing import Any
 
 from datafactory.errors import ConfigError
 from datafactory.store.files import sha256_of
+from datafactory.wording import how_to_install
 from datafactory.workers import beat
 
 _EXTRAS = {"speech": ("torch", "transformers"), "visual": ("torch", "torchvision", "transformers")}
@@ -35,7 +36,7 @@ def missing_extra(extra: str) -> str | None:
     """What to do about it, if the extra is not installed."""
     if all(find_spec(module) for module in _EXTRAS[extra]):
         return None
-    return f'the {extra} extra is not installed: run `pip install ".[{extra}]"` in your clone of datafactory'
+    return f"the {extra} extra is not installed: {how_to_install(extra)}"
 
 
 def find_model(name: str, folder: Path, download: bool = True) -> Pretrained | None:

@@ -7,6 +7,8 @@ import av
 import numpy as np
 from av.video.reformatter import Colorspace
 
+from datafactory.light import BT2020
+
 # By the codes of ITU-T H.273.
 _MATRICES = {
     1: Colorspace.ITU709,
@@ -24,7 +26,6 @@ _RED_AND_BLUE_WEIGHTS = {
     Colorspace.SMPTE240M: (0.212, 0.087),
     Colorspace.BT2020: (0.2627, 0.0593),
 }
-_BT2020_PRIMARIES = 9
 _FRACTION_BITS = 7  # The most for which the sums below fit 16 bits.
 _ONE = 1 << _FRACTION_BITS
 _HARMLESS_SHARE = 0.01  # Of pixels beyond black or white: too few to move a channel's mean.
@@ -40,7 +41,7 @@ def matrix_of(frame: av.VideoFrame, coded_width: int, coded_height: int) -> Colo
         return _MATRICES[frame.colorspace]
     if frame.format.is_rgb or frame.format.has_palette:
         return Colorspace.ITU601
-    if frame.color_primaries == _BT2020_PRIMARIES:
+    if frame.color_primaries == BT2020:
         return Colorspace.BT2020
     is_hd = max(coded_width, coded_height) >= 1280 or min(coded_width, coded_height) > 576
     return Colorspace.ITU709 if is_hd else Colorspace.ITU601

@@ -9,13 +9,13 @@ from datafactory.bucket.client import Conflict
 from datafactory.bucket.threads import concurrently
 from datafactory.bucket.transfers import Copies
 from datafactory.pipeline.build import Build
+from datafactory.pipeline.gathering.remote_objects import Object, fetch_on_nodes
 from datafactory.pipeline.progress import Activity
-from datafactory.pipeline.remote_objects import Object, fetch_on_nodes
-from datafactory.pipeline.source import Source
+from datafactory.pipeline.source import NOT_DOWNLOADED, Source
 from datafactory.sources.listed import Listed
 
 
-def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fetched: str) -> None:
+def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]]) -> None:
     """Set each source's `path`. An outage or a refusal stops the build, since no source is to blame for it."""
     copies = Copies(build.layout.downloads)
     sharing: dict[Object, list[Source]] = defaultdict(list)
@@ -27,7 +27,7 @@ def fetch_objects(build: Build, wanted: Sequence[tuple[Listed, Source]], not_fet
     if build.planned:
         for each in missing:
             for source in sharing.pop(each):
-                source.skip(not_fetched)
+                source.skip(NOT_DOWNLOADED)
     else:
         for each, reason in _fetch(build, copies, missing).items():
             for source in sharing.pop(each):

@@ -1,4 +1,4 @@
-"""Checks on the arguments of datasets and samplers."""
+"""Checks on the arguments of readers, datasets and samplers."""
 
 import math
 from collections.abc import Sequence
