@@ -18,7 +18,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.harness import WORK, corpus, report
 from datafactory.config import load_project
-from datafactory.curation.duplicates import STILLS, find_copies
+from datafactory.curation.duplicates import find_copies
+from datafactory.curation.neighbours import STILLS
 from datafactory.images import read_examples
 from datafactory.pipeline.session import Session
 

@@ -1,4 +1,4 @@
-"""How a kind shows its published items to the card and to `preview`."""
+"""How a kind shows its published items to the card, the UI, `inspect` and `preview`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ from datafactory.store.receipt import Receipt
 from datafactory.wording import counted
 
 Item = dict[str, Any]
+Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
+"""Tables by title, each a header and rows."""
 
 
 class Contents(ABC):
@@ -53,6 +55,18 @@ class Contents(ABC):
     @abstractmethod
     def summary(self) -> str:
         """What an item is, to end a sentence that starts "12 episodes"."""
+
+    @abstractmethod
+    def schema(self) -> dict[str, str]:
+        """The type of each column or array that a reader gets."""
+
+    @abstractmethod
+    def usage(self) -> str:
+        """A few lines of Python that load it."""
+
+    def details(self) -> Details:
+        """The kind's own tables for the UI and `inspect`."""
+        return {}
 
     @cached_property
     def table(self) -> pa.Table:

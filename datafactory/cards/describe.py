@@ -21,7 +21,7 @@ from datafactory.wording import counted, size
 _OPEN_CLASSES = 24
 
 
-def describe(contents: Contents, schema: Mapping[str, str], usage: str) -> Card:
+def describe(contents: Contents) -> Card:
     folder, receipt = contents.folder, contents.receipt
     inventory = read_inventory(folder)
     sources = pq.ParquetFile(folder / SOURCES).read(use_threads=False)
@@ -35,7 +35,7 @@ def describe(contents: Contents, schema: Mapping[str, str], usage: str) -> Card:
         galleries.duplicates(contents, sources),
         accounts.went_in(sources),
         accounts.left_out(contents, sources, filtered),
-        _making(receipt, schema),
+        _making(receipt, contents.schema()),
     ]
     stored = pc.sum(pc.equal(sources["status"], "stored")).as_py() or 0
     figures = {
@@ -58,7 +58,7 @@ def describe(contents: Contents, schema: Mapping[str, str], usage: str) -> Card:
         fingerprint=receipt.fingerprint,
         summary=f"{counted(len(contents.table), contents.UNIT)} {contents.summary()}.",
         figures=figures,
-        usage=usage,
+        usage=contents.usage(),
         splits=list(receipt.splits),
         sections=[section for section in sections if section],
         files=files,

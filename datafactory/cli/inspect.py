@@ -52,9 +52,10 @@ def _published(folder: Path, receipt: Receipt) -> None:
     if receipt.classes:
         say(f"\nClasses ({len(receipt.classes):,})", "bold", out)
         say("  " + some([f"{number} {name}" for number, name in enumerate(receipt.classes)], 20), console=out)
-    _section("Schema", ["", ""], builder_class(receipt.kind).schema(folder, receipt).items())
+    contents = builder_class(receipt.kind).contents(folder, receipt)
+    _section("Schema", ["", ""], contents.schema().items())
 
-    for title, details in builder_class(receipt.kind).details(folder, receipt).items():
+    for title, details in contents.details().items():
         _section(title, *details)
 
     sources = pq.ParquetFile(folder / SOURCES).read()

@@ -1,4 +1,4 @@
-"""Perceptual fingerprints: tiny grey pictures, compared after one is fitted over the other."""
+"""Perceptual fingerprints: tiny grey pictures, and the short descriptions by which copies of one are sought."""
 
 from functools import cache
 
@@ -9,44 +9,52 @@ from PIL import Image
 from datafactory.curation.signals import BLACK, Floats, Pictures
 
 _FREQUENCIES = 7
-_FITTING_STEPS = 4
-_LARGEST_SHIFT = 0.16
-"""How far an edge of the picture may move, as a share of its side."""
-_BLOCKS = 4
-_SPOILED_BLOCKS = 2
-_SAME_PIXELS = 0.5
-_UNFITTED_SHADING, _UNFITTED_SHARE = 1.5, 0.25
-_LARGEST_BRIGHTENING = 24
-_PLAIN_LEVELS = 3
-_LONE_DETAIL = 0.995
-_LARGEST_GAIN = 1.25
 _BLANK_DETAIL = 0.6
+_MARKED_SHARE = 0.35
+"""How much of a row in a black bar may be lit, as by a channel's logo."""
+_REGIONS = 5
+_LEVELS_PER_NEPER = 40
 
 
 def fingerprint(picture: Pictures, side: int) -> Pictures:
     """A grey picture without its black bars, squeezed into a square."""
-    (top, bottom), (left, right) = _between_bars(picture), _between_bars(picture.T)
-    inside = Image.fromarray(picture[top:bottom, left:right])
-    return np.asarray(inside.resize((side, side), Image.Resampling.BILINEAR))
+    for _ in range(2):  # Between bars on all four sides, one pair may show only once the other has gone.
+        before = picture.shape
+        picture = _between_bars(_between_bars(picture).T).T
+        if picture.shape == before:
+            break
+    if picture.shape == (side, side):
+        return picture
+    grey = Image.frombuffer("L", picture.shape[::-1], picture.tobytes())
+    return np.frombuffer(grey.resize((side, side), Image.Resampling.BILINEAR).tobytes(), np.uint8).reshape(
+        side, side
+    )
 
 
-def _between_bars(picture: Pictures) -> tuple[int, int]:
+def _between_bars(picture: Pictures) -> Pictures:
     """The rows inside a pair of bars, less the one on each side that a bar may darken in part.
 
     A bar ends in a straight edge, which tells it from the black around a dark scene.
     """
-    if picture[0].max() > BLACK or picture[-1].max() > BLACK:
-        return 0, len(picture)
+    if np.count_nonzero(picture[0] > BLACK) > _MARKED_SHARE * picture.shape[1]:
+        return picture
     lit_shares = (picture > BLACK).mean(axis=1)
-    lit = np.flatnonzero(lit_shares)
-    if len(lit) < max(len(picture) / 4, 4) or min(lit_shares[lit[1]], lit_shares[lit[-2]]) < 0.5:
-        return 0, len(picture)
-    return int(lit[0]) + 1, int(lit[-1])
+    wide = np.flatnonzero(lit_shares > _MARKED_SHARE)
+    if len(wide) < max(len(picture) / 4, 4) or wide[-1] == len(picture) - 1:
+        return picture
+    top, bottom = wide[0], wide[-1]
+    bars = np.concatenate([lit_shares[:top], lit_shares[bottom + 1 :]])
+    inner, outer = (
+        lit_shares[[top + 1, bottom - 1]],
+        lit_shares[[max(top - 2, 0), min(bottom + 2, len(picture) - 1)]],
+    )
+    is_straight = inner.min() >= 0.5 and outer.min() == 0 and (inner - outer).min() > _MARKED_SHARE
+    return picture[top + 1 : bottom] if is_straight and bars.mean() < _MARKED_SHARE / 3 else picture
 
 
 def is_blank(prints: Pictures) -> NDArray[np.bool_]:
     """Flat colours and smooth gradients, which look alike without being copies."""
-    return _detail(prints.astype(np.float32)).std(axis=(1, 2)) < _BLANK_DETAIL
+    return detail_of(prints.astype(np.float32)).std(axis=(1, 2)) < _BLANK_DETAIL
 
 
 def outlines(prints: Pictures) -> Floats:
@@ -61,66 +69,37 @@ def outlines(prints: Pictures) -> Floats:
     return vectors[:, 1:] / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-6))
 
 
-def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
-    """For each pair, the correlation of their fine detail, and their difference in shading, in grey levels.
+def textures(prints: Pictures) -> Pictures:
+    """For each of four directions and each region, how steeply the picture brightens that way, on a log scale.
 
-    Both leave out the blocks that agree least, which allows for a watermark. Fitting one picture over the
-    other allows for a crop. It is costly, so pairs that are plainly the same or different go without.
+    It barely changes with a crop, and it tells apart most pictures that merely have the same outline.
     """
-    difference = first.astype(np.int16) - second
-    same = np.abs(difference).mean(axis=(1, 2)) <= _SAME_PIXELS
-    detail, (shading, spread) = same.astype(np.float32), _shading(first, second)
-    unsure = ~same & (shading <= _UNFITTED_SHADING + _UNFITTED_SHARE * spread)
-    unsure &= np.abs(difference.mean(axis=(1, 2))) <= _LARGEST_BRIGHTENING
-    if unsure.any():
-        first, second = first[unsure], second[unsure]
-        lone = _is_lone_figure(first) | _is_lone_figure(second)
-        one, other = first.astype(np.float32), second.astype(np.float32)
-        if not lone.all():
-            one[~lone], other[~lone] = _fitted(first[~lone], second[~lone])
-        correlation = _detail_correlation(one, other)
-        detail[unsure] = np.where(lone & (correlation < _LONE_DETAIL), 0, correlation)
-        shading[unsure] = _shading(one, other)[0]
-    return detail, shading
+    grey, pool = prints.astype(np.float32), _regions(prints.shape[1] - 2)
+    rises = []
+    for slope in (grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1], grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]):
+        net = slope.reshape(len(prints), -1) @ pool
+        gross = np.abs(slope, out=slope).reshape(len(prints), -1) @ pool
+        rises += [gross + net, gross - net]
+    return np.rint(_LEVELS_PER_NEPER * np.log1p(np.stack(rises, axis=1) / 2)).astype(np.uint8)
 
 
-def _is_lone_figure(prints: Pictures) -> NDArray[np.bool_]:
-    """A figure on a plain ground, such as a handwritten digit. Fitted, it would match many of its shape."""
-    rim = np.concatenate([prints[:, 0], prints[:, -1], prints[:, :, 0], prints[:, :, -1]], axis=1)
-    ground = np.median(rim, axis=1, keepdims=True)
-    plain_rim = (np.abs(rim - ground) <= _PLAIN_LEVELS).mean(axis=1)
-    plain = (np.abs(prints - ground[..., None]) <= _PLAIN_LEVELS).mean(axis=(1, 2))
-    return (plain_rim > 0.75) & (plain > 0.5)
+def texture_gap(first: Pictures, second: Pictures) -> Floats:
+    """How far pairs of `textures` are apart in the half of the regions that agree best, which spares a watermark."""
+    gaps = np.abs(first.astype(np.int16) - second)
+    best = np.sort(gaps[:, 0] + gaps[:, 1] + gaps[:, 2] + gaps[:, 3])[:, : _REGIONS**2 // 2]
+    return best.mean(axis=1, dtype=np.float32) / (4 * _LEVELS_PER_NEPER)
 
 
-def _fitted(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
-    one, other = first.astype(np.float32), second.astype(np.float32)
-    moves = np.zeros((len(one), 2, 2), np.float32)
-    for step in range(_FITTING_STEPS):
-        softness = 1.5 if step < 2 else 0.7
-        change = _fitting_step(_detail(_warp(one, moves), softness), _detail(_warp(other, -moves), softness))
-        moves = np.clip(moves + change / 2, -_LARGEST_SHIFT / 2, _LARGEST_SHIFT / 2)
-    return _warp(one, moves), _warp(other, -moves)
+def detail_of(pictures: Floats, softness: float = 0.6) -> Floats:
+    """What lies between two blurs: neither pixel noise nor lighting."""
+    fine, coarse = _blur(pictures.shape[1], softness), _blur(pictures.shape[1], 3 * softness)
+    return fine @ pictures @ fine.T - coarse @ pictures @ coarse.T
 
 
-def _detail_correlation(one: Floats, other: Floats) -> Floats:
-    one, other = _detail(one), _detail(other)
-    means = [_block_means(each) for each in (one * other, one**2, other**2)]
-    best = np.argsort(means[1] + means[2] - 2 * means[0], axis=1)[:, :-_SPOILED_BLOCKS]
-    products, squares, other_squares = (np.take_along_axis(each, best, 1).sum(axis=1) for each in means)
-    return products / np.sqrt((squares + 0.02) * (other_squares + 0.02))
-
-
-def _shading(one: Floats | Pictures, other: Floats | Pictures) -> tuple[Floats, Floats]:
-    """How much the blocks' grey levels differ after allowing for brightness and contrast, and how much they vary."""
-    levels, other_levels = (
-        _centred(_block_means(each) / _block_weights(each.shape[1])) for each in (one, other)
-    )
-    spread, other_spread = (np.abs(each).mean(axis=1, keepdims=True) + 1 for each in (levels, other_levels))
-    gain = np.clip(spread / other_spread, 1 / _LARGEST_GAIN, _LARGEST_GAIN)
-    # A watermark also changes the spread, so the contrast may well be the same.
-    differences = np.abs([_centred(levels - other_levels * each) for each in (gain, 1)])
-    return np.sort(differences)[..., : -2 * _SPOILED_BLOCKS].mean(axis=2).min(axis=0), spread[:, 0]
+@cache
+def taper(side: int) -> Floats:
+    """Weights that fade towards the edges, which crops remove."""
+    return (np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 0.75).astype(np.float32)
 
 
 def _tamed(prints: Pictures) -> Floats:
@@ -129,55 +108,6 @@ def _tamed(prints: Pictures) -> Floats:
     low, high = sample[:, sample.shape[1] // 8], sample[:, -sample.shape[1] // 8]
     margin = np.maximum((high - low) / 4, 4)
     return np.clip(prints, low - margin, high + margin)
-
-
-def _centred(values: Floats) -> Floats:
-    return values - np.median(values, axis=1, keepdims=True)
-
-
-def _block_means(pictures: Floats | Pictures) -> Floats:
-    pool = _pooling(pictures.shape[1])
-    return (pool @ pictures.astype(np.float32, copy=False) @ pool.T).reshape(len(pictures), -1)
-
-
-@cache
-def _block_weights(side: int) -> Floats:
-    return _block_means(np.ones((1, side, side), np.float32))
-
-
-@cache
-def _pooling(side: int) -> Floats:
-    return np.eye(_BLOCKS, dtype=np.float32).repeat(side // _BLOCKS, axis=1) * _taper(side) * (_BLOCKS / side)
-
-
-def _fitting_step(one: Floats, other: Floats) -> Floats:
-    """One Gauss-Newton step: how far the two ends of each axis should move for `one` to become `other`."""
-    count, side, _ = one.shape
-    one, other = (each / (each.std(axis=(1, 2), keepdims=True) + 1e-3) for each in (one, other))
-    down, across = np.gradient((one + other) * (side / 2), axis=(1, 2))
-    ends = _ends(side)
-    slopes = np.stack(
-        [down * ends[0][:, None], down * ends[1][:, None], across * ends[0], across * ends[1]], axis=1
-    )
-    slopes, misfit = slopes.reshape(count, 4, -1), (other - one).reshape(count, -1, 1)
-    weighted = slopes * (_window(side).ravel() / (1 + misfit[:, None, :, 0] ** 2))
-    normal = weighted @ slopes.swapaxes(1, 2) + np.float32(side**2) * np.eye(4, dtype=np.float32)
-    return np.linalg.solve(normal, weighted @ misfit).reshape(count, 2, 2)
-
-
-def _warp(pictures: Floats, moves: Floats) -> Floats:
-    """Resample with the ends of each axis moved by these shares of the side."""
-    side = pictures.shape[1]
-    cells = np.arange(side, dtype=np.float32)
-    places = np.clip(cells + side * moves @ _ends(side), 0, side - 1)
-    weights = np.maximum(1 - np.abs(places[..., None] - cells), 0)
-    return weights[:, 0] @ pictures @ weights[:, 1].swapaxes(1, 2)
-
-
-def _detail(pictures: Floats, softness: float = 0.6) -> Floats:
-    """What lies between two blurs: neither pixel noise nor lighting."""
-    fine, coarse = _blur(pictures.shape[1], softness), _blur(pictures.shape[1], 3 * softness)
-    return fine @ pictures @ fine.T - coarse @ pictures @ coarse.T
 
 
 @cache
@@ -190,23 +120,18 @@ def _blur(side: int, sigma: float) -> Floats:
 
 
 @cache
-def _ends(side: int) -> Floats:
-    ramp = np.linspace(0, 1, side, dtype=np.float32)
-    return np.stack([1 - ramp, ramp])
-
-
-@cache
-def _taper(side: int) -> Floats:
-    """Weights that fade towards the edges, which crops remove."""
-    return (np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 0.75).astype(np.float32)
-
-
-@cache
-def _window(side: int) -> Floats:
-    return np.outer(_taper(side), _taper(side))
-
-
-@cache
 def _cosines(side: int) -> Floats:
     waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(side) + 0.5) / side)
-    return (waves * _taper(side)).astype(np.float32)
+    return (waves * taper(side)).astype(np.float32)
+
+
+@cache
+def _regions(side: int) -> Floats:
+    """A matrix that gives the weighted mean of each region of a flattened picture. Regions fade into each other."""
+    width = side / _REGIONS
+    centres = (np.arange(_REGIONS) + 0.5) * width - 0.5
+    weights = (
+        np.exp(-0.5 * ((np.arange(side)[:, None] - centres) / (0.42 * width)) ** 2) * taper(side)[:, None]
+    )
+    weights /= weights.sum(axis=0)
+    return np.kron(weights, weights).astype(np.float32)

@@ -1,6 +1,6 @@
 """Finding the items that belong together."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Self
 
 
@@ -11,10 +11,10 @@ class Groups:
         self._leader = list(range(count))
 
     @classmethod
-    def sharing(cls, keys: Iterable[Iterable[str]]) -> Self:
+    def sharing(cls, keys: Iterable[Iterable[Hashable]]) -> Self:
         """Items that share a key, directly or through other items."""
         groups = cls(0)
-        first_with: dict[str, int] = {}
+        first_with: dict[Hashable, int] = {}
         for item, own in enumerate(keys):
             groups._leader.append(item)
             for key in own:
@@ -32,8 +32,6 @@ class Groups:
         low, high = sorted((self.find(one), self.find(other)))
         self._leader[high] = low
 
-    def members(self) -> list[list[int]]:
-        found: dict[int, list[int]] = {}
-        for item in range(len(self._leader)):
-            found.setdefault(self.find(item), []).append(item)
-        return list(found.values())
+    def leaders(self) -> list[int]:
+        """Each item's group."""
+        return list(map(self.find, range(len(self._leader))))

@@ -1,16 +1,21 @@
-"""Pair each VOC file with its image, without trusting the path that the XML remembers."""
+"""Read each VOC file and pair it with its image, without trusting the path that the XML remembers."""
 
 import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from datafactory.images.rendering import read_file
+from datafactory.images.rendering import VERSION, read_file
 from datafactory.images.voc import Annotation, parse
+from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.source import Source
 from datafactory.store.blobs import Blobs
+from datafactory.store.cache import cache_key
+
+if TYPE_CHECKING:
+    from datafactory.pipeline.build import Build
 
 
 class Annotated(NamedTuple):
@@ -18,8 +23,24 @@ class Annotated(NamedTuple):
     annotation: Annotation
 
 
-def read_annotation(path: str, _: Blobs) -> Annotation:
+def _read(path: str, _: Blobs) -> Annotation:
     return parse(read_file(path))
+
+
+_READ = Stage("Reading boxes", one_by_one(_read), Annotation, preparatory=True, counts=False)
+
+
+def read_annotations(build: "Build", files: Sequence[Source]) -> list[Annotated]:
+    """The files that can be read. The others fail."""
+    files = [file for file in files if file.usable]
+    items = [Item(cache_key("voc", VERSION, file.sha256), file.path, 2e-4, file) for file in files]
+    found = []
+    for file, annotation in zip(files, build.compute(_READ, items), strict=True):
+        if isinstance(annotation, Failure):
+            file.fail(annotation.reason)
+        else:
+            found.append(Annotated(file, annotation))
+    return found
 
 
 def pair(images: Sequence[Source], files: Sequence[Annotated]) -> dict[int, Annotated]:

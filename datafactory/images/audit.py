@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from datafactory.cards.choosing import spread
 from datafactory.config.images import ImagesConfig
 from datafactory.images.decode import Picture
-from datafactory.images.rendering import Recipe, read_file, render
+from datafactory.images.rendering import Recipe, read_file, regions_of, render
 from datafactory.images.samples import SAMPLES, Store, published_stores
 from datafactory.images.stored import StoredSplit
 from datafactory.images.voc import parse
@@ -136,9 +136,11 @@ class _Audit:
         if data is None:
             return [], class_names
         recipe = Recipe.of(self.config)
-        regions, images = render(Picture(data), annotation, recipe)
-        first = sum(map(bool, regions[:number])) * len(recipe.sizes)
-        return [np.asarray(image) for image in islice(images, first, first + len(recipe.sizes))], class_names
+        picture = Picture(data)
+        regions = regions_of(picture, annotation, recipe)
+        first = list(regions).index(number + 1) * len(recipe.sizes)
+        images = islice(render(picture, regions.values(), recipe), first, first + len(recipe.sizes))
+        return [np.asarray(image) for image in images], class_names
 
     def _sources(self, names: set[str | None]) -> dict[str, list[Row]]:
         """The rows of `sources.parquet` with these names. A manifest may list one file under two labels."""

@@ -5,14 +5,15 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
 import pillow_heif
 import simplejpeg
 from PIL import AvifImagePlugin, Image, UnidentifiedImageError
 
 from datafactory.errors import BadInput
-from datafactory.images.cicp import cicp_of
+from datafactory.images.cicp import Cicp, cicp_of
 from datafactory.images.colour import Colour, rescale_colour_key, to_eight_bits, to_srgb
 from datafactory.images.geometry import Cut, Rect, Size, to_stored
 
@@ -28,6 +29,10 @@ _FILTERED_SHRINKAGE = 3
 _JPEG_DATA_LOST = re.compile("Premature end of JPEG file|bad Huffman|bad arithmetic|instead of RST")
 # The file is complete and viewers open it, but its writer closed the picture before the last row.
 _JPEG_ENDS_EARLY = "premature end of data segment"
+_JPEG = ("JPEG", "MPO")
+_SMALL_BYTES = 100_000
+_METADATA = (b"Exif\0", b"Orientation", b"ICC_PROFILE")  # The second is XMP's.
+_PLAIN_MODES = {"YCbCr": "RGB", "Gray": "L"}
 _PNG_BIT_DEPTH = 24  # Its place in the file.
 _EXIF_ORIENTATION = 274
 _TURNS = {
@@ -56,15 +61,20 @@ class Picture:
             raise BadInput("the file is empty")
         self._data = data
         self.warning: str | None = None
+        self._plain = _plain_jpeg(data)
+        self.orientation = 1 if self._plain else _orientation(self._image)
+        self._stored_size = self._plain[0] if self._plain else Size(self._image.height, self._image.width)
+        self.size = self._stored_size.turned(self.orientation)
+
+    @cached_property
+    def _image(self) -> Image.Image:
         with _decoding():
-            self._image = image = Image.open(io.BytesIO(data), formats=_FORMATS)
-            self._is_jpeg = image.format in ("JPEG", "MPO")
-            if not self._is_jpeg:
+            image = Image.open(io.BytesIO(self._data), formats=_FORMATS)
+            if image.format not in _JPEG:
                 image.load()  # A PNG's EXIF may follow its pixels, and a TIFF turns itself as it loads.
             if image.format == "PNG":
-                rescale_colour_key(image, bits=data[_PNG_BIT_DEPTH])
-            self.orientation = _orientation(image)
-        self.size = Size(image.height, image.width).turned(self.orientation)
+                rescale_colour_key(image, bits=self._data[_PNG_BIT_DEPTH])
+            return image
 
     def render(
         self, cuts: Sequence[Cut], background: Colour = WHITE, padding: Colour = BLACK
@@ -73,10 +83,10 @@ class Picture:
         spare = min((cut.shrinkage for cut in cuts), default=math.inf) / _FILTERED_SHRINKAGE
         reduction = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
         with _decoding():
-            pixels, reduction = self._decode_jpeg(reduction) if self._is_jpeg else (self._image, 1)
+            is_jpeg = self._plain or self._image.format in _JPEG
+            pixels, reduction = self._decode_jpeg(reduction) if is_jpeg else (self._image, 1)
             pixels = to_eight_bits(pixels)
-        icc = self._image.info.get("icc_profile")
-        profile = icc if icc and isinstance(icc, bytes) else cicp_of(self._image, self._data)
+        profile = None if self._plain else self._profile()
         for cut in cuts:
             source = to_stored(cut.source, self.size, self.orientation)
             image = _resample(pixels, source, reduction, cut.scaled.turned(self.orientation))
@@ -89,15 +99,19 @@ class Picture:
                 image = canvas
             yield image
 
+    def _profile(self) -> bytes | Cicp | None:
+        icc = self._image.info.get("icc_profile")
+        return icc if icc and isinstance(icc, bytes) else cicp_of(self._image, self._data)
+
     def _decode_jpeg(self, reduction: int) -> tuple[Image.Image, int]:
         """The stored pixels, with the factor by which each side was reduced."""
-        image, full_width = self._image, self._image.width
+        (height, width), mode = self._stored_size, self._plain[1] if self._plain else self._image.mode
         try:
             pixels = simplejpeg.decode_jpeg(
                 self._data,
-                colorspace={"L": "GRAY"}.get(image.mode, image.mode),
-                min_height=math.ceil(image.height / reduction),
-                min_width=math.ceil(image.width / reduction),
+                colorspace={"L": "GRAY"}.get(mode, mode),
+                min_height=math.ceil(height / reduction),
+                min_width=math.ceil(width / reduction),
             )
         except ValueError as error:
             if _JPEG_DATA_LOST.search(str(error)):
@@ -107,11 +121,28 @@ class Picture:
                     "the JPEG's data ends early, so part of the picture may be grey, as in a viewer"
                 )
             # Pillow reads past warnings, such as padding between markers, and knows rare subsamplings.
-            drafted = image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
-            image.load()
-            return image, round(full_width / drafted[1][2]) if drafted else 1
-        layout = "CMYK;I" if image.mode == "CMYK" else image.mode  # JPEG holds ink inverted.
-        return Image.frombuffer(image.mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction
+            drafted = self._image.draft(None, (max(1, width // reduction), max(1, height // reduction)))
+            self._image.load()
+            return self._image, round(width / drafted[1][2]) if drafted else 1
+        layout = "CMYK;I" if mode == "CMYK" else mode  # JPEG holds ink inverted.
+        return Image.frombuffer(mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction
+
+
+def _plain_jpeg(data: bytes) -> tuple[Size, str] | None:
+    """The size and mode of a JPEG with no orientation and no profile. Pillow takes as long to open a small one
+    as libjpeg takes to decode it.
+    """
+    if (
+        not data.startswith(b"\xff\xd8")
+        or len(data) > _SMALL_BYTES
+        or any(mark in data for mark in _METADATA)
+    ):
+        return None
+    with suppress(ValueError):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        if colours in _PLAIN_MODES and 0 < height * width <= MAX_PIXELS:
+            return Size(height, width), _PLAIN_MODES[colours]
+    return None
 
 
 def _resample(pixels: Image.Image, source: Rect, reduction: int, size: Size) -> Image.Image:
@@ -130,7 +161,8 @@ def _resample(pixels: Image.Image, source: Rect, reduction: int, size: Size) -> 
 
 def _orientation(image: Image.Image) -> int:
     try:
-        orientation = image.getexif().get(_EXIF_ORIENTATION)
+        with warnings.catch_warnings(action="ignore"):
+            orientation = image.getexif().get(_EXIF_ORIENTATION)
     except Exception:  # Viewers show a picture whose EXIF is broken as it is stored.
         return 1
     return int(orientation) if orientation in _TURNS else 1

@@ -1,31 +1,38 @@
 """Packs: cached files that hold the pixels of many images end to end, so that the cache has few files."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+import numpy as np
 
+from datafactory.curation.signals import PICTURE_SIGNALS
 from datafactory.errors import DataFactoryError
-from datafactory.images.geometry import Rect
 from datafactory.store.blobs import Blob, Blobs, blob_bytes
 
 PACK_BYTES = 32 * 2**20
 
 
-class Packed(msgspec.Struct, array_like=True, gc=False):
-    """Where one file's samples are: each region that has an area, at each size, as (3, H, W) bytes.
+SAMPLE = np.dtype(
+    [("object", "<i4"), ("region", "<i4", 4), ("signals", "<f4", len(PICTURE_SIGNALS)), ("offset", "<i8")]
+)
+"""A sample's box, counted from 1; its `Rect` in the upright picture; and where it starts, from its file's offset."""
 
-    The file's fingerprint follows them.
-    """
+
+class Packed(msgspec.Struct, array_like=True, gc=False):
+    """Where one file's samples are: each at every size in turn, as (3, H, W) bytes. Its fingerprint follows."""
 
     pack: Blob
     offset: int
     size_bytes: int
-    regions: tuple[Rect | None, ...]
+    samples: bytes
+    """A `SAMPLE` for each region that has an area."""
     warning: str | None
-    signals: bytes = b""
-    """The picture signals of each region that has an area, as float32."""
+
+    def __post_init__(self) -> None:
+        self.pack = sys.intern(self.pack)
 
     @property
     def blobs(self) -> tuple[Blob]:
@@ -53,20 +60,17 @@ def drop_unused(blobs: Blobs, records: Sequence[Packed]) -> Iterator[list[int]]:
 
     `gc` can then remove those packs, and with them the pixels of images that were excluded or deleted.
     """
-    used: dict[Blob, dict[int, int]] = defaultdict(dict)
-    for record in records:
-        used[record.pack][record.offset] = record.size_bytes
-    moving: dict[Blob, list[int]] = {
-        pack: [] for pack, spans in used.items() if sum(spans.values()) < blob_bytes(pack)
-    }
+    members: dict[Blob, list[int]] = defaultdict(list)
     for position, record in enumerate(records):
-        if record.pack in moving:
-            moving[record.pack].append(position)
-    for pack, positions in moving.items():
+        members[record.pack].append(position)
+    for pack, positions in members.items():
+        used = {records[position].offset: records[position].size_bytes for position in positions}
+        if sum(used.values()) == blob_bytes(pack):
+            continue
         draft, offsets = blobs.draft(".pack"), {}
-        spans = [(pack, offset, size) for offset, size in used[pack].items()]
+        spans = [(pack, offset, size) for offset, size in used.items()]
         with open(draft, "xb") as file:
-            for offset, data in zip(used[pack], read_spans(blobs, spans), strict=True):
+            for offset, data in zip(used, read_spans(blobs, spans), strict=True):
                 offsets[offset] = file.tell()
                 file.write(data)
         smaller = blobs.keep(draft)

@@ -1,124 +1,130 @@
-"""The cached work: reading annotations and decoding images."""
+"""Decoding images through the cache, and what came of it, in columns that stay small for millions."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-import msgspec
+import numpy as np
 
 from datafactory.images import rendering
-from datafactory.images.annotations import Annotated, read_annotation
-from datafactory.images.geometry import Size
-from datafactory.images.packs import Packed, drop_unused
+from datafactory.images.annotations import Annotated
+from datafactory.images.packs import SAMPLE, Packed, drop_unused
 from datafactory.images.rendering import Recipe, pack_images
-from datafactory.images.samples import SIGNAL_BYTES, Sample
-from datafactory.images.voc import Annotation
-from datafactory.images.writing import stored_bytes
 from datafactory.pipeline.build import Build
-from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
+from datafactory.pipeline.items import Failure, Item, Stage
 from datafactory.pipeline.source import Source
-from datafactory.store.cache import Key, cache_key
+from datafactory.store.blobs import Blob
+from datafactory.store.cache import KEY_BYTES, cache_key
 
-_READ = Stage("Reading boxes", one_by_one(read_annotation), Annotation, preparatory=True, counts=False)
 _PIXELS_PER_FILE_BYTE = 5  # Usual for JPEG photos.
+_PHOTO = np.dtype(
+    [("source", "i8"), ("key", f"V{KEY_BYTES}"), ("pack", "i4"), ("offset", "i8"), ("bytes", "i8")]
+)
 
 
-class Photo(msgspec.Struct, gc=False):
-    """A decoded image file."""
+@dataclass(frozen=True)
+class Photos:
+    """The images that decode, and their samples, in order."""
 
-    source: Source
-    key: Key
-    packed: Packed
-    annotated: Annotated | None
-    dropped: tuple[int, ...] = ()
-    """The numbers, from 1, of the boxes that a filter leaves out."""
+    sources: Sequence[Source]
+    """Every image, also those that were left out."""
+    pairs: Mapping[int, Annotated]
+    packs: list[Blob]
+    files: np.ndarray
+    """For each decoded image: its places in `sources` and `packs`, its cache key, and its span in the pack."""
+    samples: np.ndarray
+    """Of `SAMPLE`."""
+    file_of: np.ndarray
+    """Each sample's place in `files`."""
 
-    def samples(self, sizes: Sequence[Size | None]) -> Iterator[Sample]:
-        offset, signals, pack = self.packed.offset, self.packed.signals, self.packed.pack
-        for number, region in enumerate(self.packed.regions, 1):
-            if region and self.annotated:
-                own, signals = signals[:SIGNAL_BYTES], signals[SIGNAL_BYTES:]
-                if number not in self.dropped:
-                    file, name = self.annotated.file, self.annotated.annotation.boxes[number - 1].name
-                    yield Sample(self.source, name, region, pack, offset, own, file.name, number)
-                offset += stored_bytes(region, sizes)
-            elif region:
-                yield Sample(self.source, self.source.label, region, pack, offset, signals)
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each sample's place in `sources`."""
+        return self.files["source"][self.file_of]
 
+    @cached_property
     def class_names(self) -> list[str | None]:
-        """A class name for each sample."""
-        if self.annotated is None:
-            return [self.source.label]
-        boxes = zip(self.annotated.annotation.boxes, self.packed.regions, strict=True)
-        return [box.name for at, (box, region) in enumerate(boxes, 1) if region and at not in self.dropped]
+        """Of each sample."""
+        sources = map(self.sources.__getitem__, self.owners.tolist())
+        if not self.pairs:
+            return [source.label for source in sources]
+        numbered = zip(sources, self.samples["object"].tolist(), strict=True)
+        return [self.pairs[id(source)].annotation.boxes[number - 1].name for source, number in numbered]
+
+    def shapes(self, positions: np.ndarray) -> np.ndarray:
+        """The height and width of these samples' regions."""
+        left, top, right, bottom = self.samples["region"][positions].astype(np.int64).T
+        return np.column_stack([bottom - top, right - left])
 
     def empty_boxes(self) -> Iterator[Source]:
         """An entry in the account of sources for each box that has no area."""
-        for number, region in enumerate(self.packed.regions):
-            if self.annotated and not region:
-                name, rect = self.annotated.annotation.boxes[number]
-                reason = f"the '{name}' box {tuple(rect)} has zero area inside {self.source.name}"
-                yield Source(
-                    f"{self.annotated.file.name}, object {number + 1}", status="skipped", reason=reason
-                )
-
-
-def read_annotations(build: Build, files: Sequence[Source]) -> list[Annotated]:
-    """The files that can be read. The others fail."""
-    files = [file for file in files if file.usable]
-    items = [Item(cache_key("voc", rendering.VERSION, file.sha256), file.path, 2e-4, file) for file in files]
-    found = []
-    for file, annotation in zip(files, build.compute(_READ, items), strict=True):
-        if isinstance(annotation, Failure):
-            file.fail(annotation.reason)
-        else:
-            found.append(Annotated(file, annotation))
-    return found
+        edges = np.searchsorted(self.file_of, np.arange(len(self.files) + 1))
+        for file, place in enumerate(self.files["source"].tolist() if self.pairs else ()):
+            source, stored = (
+                self.sources[place],
+                set(self.samples["object"][edges[file] : edges[file + 1]].tolist()),
+            )
+            xml, annotation = self.pairs[id(source)]
+            for number, (name, rect) in enumerate(annotation.boxes, 1):
+                if number not in stored:
+                    reason = f"the '{name}' box {tuple(rect)} has zero area inside {source.name}"
+                    yield Source(f"{xml.name}, object {number}", status="skipped", reason=reason)
 
 
 def decode_photos(
     build: Build, recipe: Recipe, images: Sequence[Source], pairs: Mapping[int, Annotated]
-) -> list[Photo]:
-    """The images that decode, in order. The others fail."""
-    images = [image for image in images if image.usable]
+) -> Photos:
+    """An image that does not decode fails, and one whose boxes have no area is skipped."""
+    places = np.flatnonzero([image.usable for image in images])
+    keys, results = _decode(build, recipe, [image for image in images if image.usable], pairs)
+    for place, result in zip(map(int, places), results, strict=True):
+        if isinstance(result, Failure):
+            images[place].fail(result.reason)
+        elif not result.samples:
+            images[place].skip("none of its boxes has an area")
+        elif result.warning:
+            images[place].reason = result.warning
+    decoded = np.array([isinstance(result, Packed) for result in results], bool)
+    records, keys = [result for result in results if isinstance(result, Packed)], keys[decoded]
+    for moved in () if build.planned else drop_unused(build.blobs, records):
+        build.revise((keys[position].tobytes(), records[position]) for position in moved)
+
+    packs: dict[Blob, int] = {}
+    files = np.empty(len(records), _PHOTO)
+    files["source"], files["key"] = places[decoded], keys
+    files["pack"] = [packs.setdefault(record.pack, len(packs)) for record in records]
+    files["offset"] = [record.offset for record in records]
+    files["bytes"] = [record.size_bytes for record in records]
+    samples = bytearray()
+    for record in records:
+        samples += record.samples
+    counts = np.array([len(record.samples) // SAMPLE.itemsize for record in records], np.intp)
+    file_of = np.repeat(np.arange(len(records)), counts)
+    return Photos(images, pairs, list(packs), files, np.frombuffer(samples, SAMPLE), file_of)
+
+
+def _decode(
+    build: Build, recipe: Recipe, images: Sequence[Source], pairs: Mapping[int, Annotated]
+) -> tuple[np.ndarray, list[Packed | Failure]]:
+    """Each image's cache key, and its record."""
     settings = cache_key("images", rendering.VERSION, recipe)
     fixed_bytes = sum(3 * size.height * size.width for size in recipe.sizes if size)
+    keeps_originals = None in recipe.sizes
 
     def item(image: Source) -> Item:
         annotation = pairs[id(image)].annotation if pairs else None
         rects = [box.rect for box in annotation.boxes] if annotation else []
         drawn = annotation and (annotation.size, rects)  # Renaming a class decodes nothing.
-        size_bytes = fixed_bytes * max(len(rects), 1)
-        if None in recipe.sizes:
+        size_bytes = fixed_bytes * (len(rects) or 1)
+        if keeps_originals:
             size_bytes += 3 * (
                 sum(math.prod(rect.size) for rect in rects) or image.size * _PIXELS_PER_FILE_BYTE
             )
-        seconds = 5e-5 + image.size * 8e-9 + size_bytes * 2e-9
-        return Item(
-            cache_key(settings, image.sha256, drawn),
-            (image.path, annotation),
-            seconds,
-            image,
-            1,
-            3 * size_bytes,
-        )
+        seconds = 1e-4 + image.size * 8e-9 + size_bytes * 2e-9
+        key = cache_key(settings, image.sha256, drawn)
+        return Item(key, (image.path, annotation), seconds, image, disk_bytes=3 * size_bytes)
 
-    items = [item(image) for image in images]
+    items = list(map(item, images))
     stage = Stage("Decoding", partial(pack_images, recipe), Packed, "images", batch_seconds=(0.25, 1))
-    photos = []
-    shared: dict[Any, Any] = {}  # Many images have one pack and one shape: keep a single copy of each.
-    for image, each, packed in zip(images, items, build.compute(stage, items), strict=True):
-        if isinstance(packed, Failure):
-            image.fail(packed.reason)
-        else:
-            packed.pack = shared.setdefault(packed.pack, packed.pack)
-            packed.regions = shared.setdefault(packed.regions, packed.regions)
-            image.reason = packed.warning
-            photos.append(Photo(image, each.key, packed, pairs.get(id(image))))
-    return photos
-
-
-def release_unused_pixels(build: Build, photos: Sequence[Photo]) -> None:
-    for moved in drop_unused(build.blobs, [photo.packed for photo in photos]):
-        build.revise((photos[position].key, photos[position].packed) for position in moved)
+    return np.fromiter((item.key for item in items), _PHOTO["key"], len(items)), build.compute(stage, items)

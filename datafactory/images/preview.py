@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from datafactory.cards.contents import Contents, Item, by_split
-from datafactory.images.samples import SAMPLES, Store
+from datafactory.cards.contents import Contents, Details, Item, by_split
+from datafactory.config.images import ImagesConfig
+from datafactory.images.samples import SAMPLES, Store, class_balance, published_stores
 from datafactory.images.stored import StoredSplit
 from datafactory.store.receipt import Receipt
 
@@ -19,9 +20,10 @@ _LONGEST_SIDE = 640
 class Samples(Contents):
     UNIT, FILE, CELL, COLUMNS, STILL_SECONDS = "sample", SAMPLES, (96, 96), 10, 0.5
 
-    def __init__(self, folder: Path, receipt: Receipt, stores: list[Store]) -> None:
+    def __init__(self, folder: Path, receipt: Receipt) -> None:
         super().__init__(folder, receipt)
-        self._stores, self._store = stores, min(stores, key=_unfitness)
+        self._stores = published_stores(folder, ImagesConfig.model_validate(receipt.settings))
+        self._store = min(self._stores, key=_unfitness)
         self._splits: dict[str, StoredSplit] = {}
 
     def read(self) -> pa.Table:
@@ -32,6 +34,40 @@ class Samples(Contents):
         formats = dict.fromkeys(_FORMAT_NAMES[each.format] for each in self._stores)
         what = "cut from the boxes in photos and " if self.receipt.settings["boxes"] else ""
         return f"{what}stored at {' and '.join(sizes)} as {' and '.join(formats)}"
+
+    def schema(self) -> dict[str, str]:
+        schema = {}
+        for store in self._stores:
+            height, width = store.size or ("H", "W")
+            schema[store.name("<split>")] = (
+                f"images uint8 (N, 3, {height}, {width}), labels int32 (N,)"
+                if store.format == "zarr"
+                else f"height, width, depth, label int64, image_raw bytes ({height}, {width}, 3)"
+            )
+        return schema
+
+    def usage(self) -> str:
+        store, splits = max(self._stores, key=lambda store: store.format == "zarr"), self.receipt.splits
+        path = str(self.folder / store.name(max(splits, key=lambda split: splits[split]["samples"])))
+        if store.format == "zarr":
+            return (
+                "from datafactory.loaders import ImageDataset\n"
+                f"images = ImageDataset({path!r})\n"
+                "image, label = images[0]  # uint8 tensor (3, H, W), int"
+            )
+        return (
+            "from datafactory.images import read_examples  # or tf.data.TFRecordDataset\n"
+            f"example = next(read_examples({path!r}))\n"
+            'example["label"], example["image_raw"]  # a list of values for each feature'
+        )
+
+    def details(self) -> Details:
+        splits, total = list(self.receipt.splits), self.receipt.counts["samples"]
+        rows = [
+            [name or "(none)", *counts, f"{sum(counts) / total:.1%}"]
+            for name, counts in class_balance(self.folder, splits).items()
+        ]
+        return {"Class balance": (["class name", *splits, "share of all"], rows)}
 
     def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
         pictures: list[list[Image.Image]] = [[] for _ in items]

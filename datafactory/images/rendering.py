@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,8 +14,8 @@ from datafactory.curation.signals import Pictures, picture_signals
 from datafactory.errors import BadInput
 from datafactory.images.colour import Colour
 from datafactory.images.decode import Picture
-from datafactory.images.geometry import Fit, Rect, Size, fit_to
-from datafactory.images.packs import PACK_BYTES, Packed
+from datafactory.images.geometry import Cut, Fit, Rect, Size, fit_to
+from datafactory.images.packs import PACK_BYTES, SAMPLE, Packed
 from datafactory.images.voc import Annotation, Frame, place
 from datafactory.pipeline.items import Failure
 from datafactory.store.blobs import Blobs
@@ -24,10 +24,11 @@ from datafactory.workers import beat
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
 
-VERSION = 7
+VERSION = 8
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 PRINT_SIDE = 32
+_PRINT_SIZE = Size(PRINT_SIDE, PRINT_SIDE)
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -45,20 +46,20 @@ class Recipe(msgspec.Struct, frozen=True):
         return cls(sizes, config.fit, config.background, config.padding, config.boxes_drawn)
 
 
-def render(
-    picture: Picture, annotation: Annotation | None, recipe: Recipe
-) -> tuple[list[Rect | None], Iterator[Image.Image]]:
-    """The region of each sample (None for a box with no area), and each real region at each size in turn.
+def regions_of(picture: Picture, annotation: Annotation | None, recipe: Recipe) -> dict[int, Rect]:
+    """The whole picture, or each box that has an area, by its number from 1."""
+    if annotation is None:
+        return {1: Rect.whole(picture.size)}
+    rects = [box.rect for box in annotation.boxes]
+    placed = place(rects, annotation.size, picture.size, picture.orientation, recipe.boxes_drawn)
+    return {number: region for number, region in enumerate(placed, 1) if region}
 
-    Last comes the whole picture at the size of a fingerprint.
-    """
-    regions: list[Rect | None] = [Rect.whole(picture.size)]
-    if annotation:
-        rects = [box.rect for box in annotation.boxes]
-        regions = place(rects, annotation.size, picture.size, picture.orientation, recipe.boxes_drawn)
-    cuts = [fit_to(region, size, recipe.fit) for region in regions if region for size in recipe.sizes]
-    cuts.append(fit_to(Rect.whole(picture.size), Size(PRINT_SIDE, PRINT_SIDE), "stretch"))
-    return regions, picture.render(cuts, recipe.background, recipe.padding)
+
+def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterator[Image.Image]:
+    """Each region at each size in turn, and last the whole picture at the size of a fingerprint."""
+    cuts = [fit_to(region, size, recipe.fit) for region in regions for size in recipe.sizes]
+    cuts.append(Cut(Rect.whole(picture.size), _PRINT_SIZE, _PRINT_SIZE))
+    return picture.render(cuts, recipe.background, recipe.padding)
 
 
 def read_file(path: str | Path) -> bytes:
@@ -80,20 +81,13 @@ def pack_images(
     while True:
         draft = blobs.draft(".pack")
         records: list[Packed | Failure] = []
-        greys: list[tuple[Packed, Pictures]] = []
+        samples: list[_Sample] = []
         with open(draft, "xb", buffering=2**20) as file:
             for path, annotation in waiting:
                 beat()
                 offset = file.tell()
                 try:
-                    picture = Picture(read_file(path))
-                    regions, images = render(picture, annotation, recipe)
-                    own = [_append(file, islice(images, len(recipe.sizes))) for region in regions if region]
-                    is_whole = not annotation and own[0].shape == picture.size  # It spares a resize.
-                    file.write(fingerprint(own[0] if is_whole else _grey(next(images)), PRINT_SIDE).tobytes())
-                    packed = Packed("", offset, file.tell() - offset, tuple(regions), picture.warning)
-                    records.append(packed)
-                    greys += [(packed, grey) for grey in own]
+                    records.append(_pack(Picture(read_file(path)), annotation, recipe, file, samples))
                 except BadInput as error:
                     records.append(Failure(str(error)))
                     file.truncate(file.seek(offset))
@@ -103,7 +97,7 @@ def pack_images(
             draft.unlink()
             yield from records
             return
-        _measure(greys)
+        _describe(samples)
         pack = blobs.keep(draft)
         for record in records:
             if isinstance(record, Packed):
@@ -111,20 +105,48 @@ def pack_images(
         yield from records
 
 
-def _append(file: BinaryIO, sizes: Iterable[Image.Image]) -> Pictures:
-    """Write one sample at every size, and return the largest in grey."""
-    images = list(sizes)
-    file.writelines([image.tobytes("raw", plane) for image in images for plane in "RGB"])
-    return _grey(max(images, key=lambda image: image.height * image.width))
+class _Sample(NamedTuple):
+    record: Packed
+    number: int
+    region: Rect
+    offset: int
+    grey: Pictures
+    """Of its largest size."""
+
+
+def _pack(
+    picture: Picture, annotation: Annotation | None, recipe: Recipe, file: BinaryIO, samples: list[_Sample]
+) -> Packed:
+    """Append one image's pixels and fingerprint to the file, and its samples to the list."""
+    record, regions = Packed("", file.tell(), 0, b"", None), regions_of(picture, annotation, recipe)
+    images = render(picture, regions.values(), recipe)
+    for number, region in regions.items():
+        offset, sizes = file.tell() - record.offset, list(islice(images, len(recipe.sizes)))
+        file.writelines([image.tobytes("raw", plane) for image in sizes for plane in "RGB"])
+        grey = _grey(max(sizes, key=lambda image: image.height * image.width))
+        samples.append(_Sample(record, number, region, offset, grey))
+    whole = grey if not annotation and _shows_all(grey, picture.size) else _grey(next(images))
+    file.write(fingerprint(whole, PRINT_SIDE).tobytes())
+    record.size_bytes, record.warning = file.tell() - record.offset, picture.warning
+    return record
+
+
+def _shows_all(sample: Pictures, size: Size) -> bool:
+    """Whether an image's own sample has its shape and enough pixels, which spares its fingerprint a resize."""
+    height, width = sample.shape
+    return height * size.width == width * size.height and min(height, width) >= min(PRINT_SIDE, *size)
 
 
 def _grey(image: Image.Image) -> Pictures:
     return np.frombuffer(image.convert("L").tobytes(), np.uint8).reshape(image.height, image.width)
 
 
-def _measure(greys: list[tuple[Packed, Pictures]]) -> None:
+def _describe(samples: list[_Sample]) -> None:
     """Samples of one shape are measured together, which costs far less than one at a time."""
-    for _, alike in groupby(greys, lambda each: each[1].shape):
-        records, pictures = zip(*alike, strict=True)
-        for record, values in zip(records, picture_signals(np.stack(pictures)), strict=True):
-            record.signals += values.tobytes()
+    for _, alike in groupby(samples, lambda sample: sample.grey.shape):
+        records, numbers, regions, offsets, greys = zip(*alike, strict=True)
+        rows = np.empty(len(records), SAMPLE)
+        rows["object"], rows["region"], rows["offset"] = numbers, regions, offsets
+        rows["signals"] = picture_signals(np.stack(greys))
+        for record, row in zip(records, rows.view(f"V{SAMPLE.itemsize}").tolist(), strict=True):
+            record.samples += row

@@ -1,21 +1,20 @@
 """`samples.parquet`, and the stores that hold those samples."""
 
-import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.config.images import ORIGINAL, ImagesConfig
 from datafactory.curation.signals import PICTURE_SIGNALS
-from datafactory.images.geometry import Rect, Size
+from datafactory.errors import ConfigError
+from datafactory.images.geometry import Size
+from datafactory.images.photos import Photos
 from datafactory.images.rendering import Recipe
-from datafactory.pipeline.source import Source
-from datafactory.store.blobs import Blob
 from datafactory.store.parquet import ROWS_AT_ONCE
 
 SAMPLES = "samples.parquet"
@@ -26,21 +25,6 @@ SCHEMA = pa.schema(
     | {"annotation": pa.string(), "object": pa.int32()}
     | dict.fromkeys(PICTURE_SIGNALS, pa.float32())
 )
-_SIGNALS = struct.Struct(f"<{len(PICTURE_SIGNALS)}f")
-SIGNAL_BYTES = _SIGNALS.size
-
-
-class Sample(msgspec.Struct, gc=False):
-    """An image or one box of it. Its sizes follow each other in `pack` from `offset`."""
-
-    source: Source
-    class_name: str | None
-    region: Rect
-    pack: Blob
-    offset: int
-    signals: bytes
-    annotation: str | None = None
-    object_number: int | None = None
 
 
 class Store(NamedTuple):
@@ -59,7 +43,7 @@ class Store(NamedTuple):
         return f"{self.folder_name}/{split}.{'zarr' if self.format == 'zarr' else 'tfrecords'}"
 
 
-def stores(config: ImagesConfig, one_shape: bool) -> list[Store]:
+def _stores(config: ImagesConfig, one_shape: bool) -> list[Store]:
     """Every size in every format, except that a Zarr array cannot hold originals of several shapes."""
     return [
         Store(slot, size, format)
@@ -69,31 +53,54 @@ def stores(config: ImagesConfig, one_shape: bool) -> list[Store]:
     ]
 
 
+def choose_stores(
+    name: str, config: ImagesConfig, photos: Photos, kept: np.ndarray
+) -> tuple[list[Store], str]:
+    """The stores for these samples, and what the user should know about the choice."""
+    shapes = photos.shapes(kept)
+    odd = np.flatnonzero((shapes != shapes[:1]).any(axis=1))
+    chosen = _stores(config, one_shape=not len(odd))
+    if chosen == _stores(config, one_shape=True):
+        return chosen if len(kept) else [], ""
+    one, other = (
+        f"{photos.sources[photos.owners[kept[at]]].name} gives {shapes[at, 0]}x{shapes[at, 1]}"
+        for at in (0, odd[0])
+    )
+    problem = f"{name}: a Zarr array has one shape, but {one} and {other}."
+    if "tfrecord" not in config.formats:
+        raise ConfigError(f"{problem} Replace `original` in `sizes`, or add tfrecord to `formats`.")
+    return chosen, f"{problem} The originals are stored as TFRecords alone."
+
+
 def published_stores(folder: Path, config: ImagesConfig) -> list[Store]:
     if ORIGINAL not in config.sizes:
-        return stores(config, one_shape=True)
+        return _stores(config, one_shape=True)
     table = pq.ParquetFile(folder / SAMPLES).read(["xmin", "ymin", "xmax", "ymax"])
     sides = (pc.subtract(table[f"{axis}max"], table[f"{axis}min"]) for axis in "xy")
-    return stores(config, one_shape=all(len(side.unique()) == 1 for side in sides))
+    return _stores(config, one_shape=all(len(side.unique()) == 1 for side in sides))
 
 
-def write_samples(folder: Path, splits: Mapping[str, Sequence[Sample]], numbers: Mapping[str, int]) -> None:
+def write_samples(folder: Path, photos: Photos, splits: Mapping[str, np.ndarray], labels: np.ndarray) -> None:
+    """`splits` has the positions of each one's samples, and `labels` every sample's class number."""
     with pq.ParquetWriter(folder / SAMPLES, SCHEMA) as writer:
-        for split, samples in splits.items():
-            for first in range(0, len(samples), ROWS_AT_ONCE):
-                rows = [
-                    (
-                        *(split, index, each.source.name, label_of(each, numbers), each.class_name),
-                        *(each.source.sha256, *each.region, each.annotation, each.object_number),
-                        *_SIGNALS.unpack(each.signals),
-                    )
-                    for index, each in enumerate(samples[first : first + ROWS_AT_ONCE], first)
+        for split, members in splits.items():
+            for first in range(0, len(members), ROWS_AT_ONCE):
+                positions = members[first : first + ROWS_AT_ONCE]
+                samples, absent = photos.samples[positions], pa.nulls(len(positions))
+                sources = [photos.sources[owner] for owner in photos.owners[positions].tolist()]
+                columns = [
+                    pa.repeat(split, len(positions)),
+                    np.arange(first, first + len(positions)),
+                    [source.name for source in sources],
+                    labels[positions],
+                    [photos.class_names[position] for position in positions.tolist()],
+                    [source.sha256 for source in sources],
+                    *samples["region"].T,
+                    [photos.pairs[id(source)].file.name for source in sources] if photos.pairs else absent,
+                    samples["object"] if photos.pairs else absent,
+                    *samples["signals"].T,
                 ]
-                writer.write_table(pa.table(list(zip(*rows, strict=True)), SCHEMA))
-
-
-def label_of(sample: Sample, numbers: Mapping[str, int]) -> int:
-    return -1 if sample.class_name is None else numbers[sample.class_name]
+                writer.write_table(pa.table(columns, SCHEMA.names).cast(SCHEMA))
 
 
 def class_balance(folder: Path, splits: Sequence[str]) -> dict[str | None, list[int]]:
@@ -106,7 +113,6 @@ def class_balance(folder: Path, splits: Sequence[str]) -> dict[str | None, list[
         .sort_by("label")
         .to_pylist()
     ):
-        balance.setdefault(row["class_name"], [0] * len(splits))[splits.index(row["split"])] = row[
-            "count_all"
-        ]
+        counts = balance.setdefault(row["class_name"], [0] * len(splits))
+        counts[splits.index(row["split"])] = row["count_all"]
     return balance

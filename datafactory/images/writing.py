@@ -1,65 +1,98 @@
-"""Copy cached samples into a staged folder's Zarr groups and TFRecord files. Nothing is decoded."""
+"""Staging the Zarr groups and TFRecord files. Their pixels are cached work, so an unchanged file is only linked."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from datafactory.images.geometry import Rect, Size
-from datafactory.images.packs import read_spans
-from datafactory.images.samples import Sample, Store, label_of
-from datafactory.images.tfrecord import CLASSES_FILE, image_example, write_examples
-from datafactory.images.zarr_store import write_split
+from datafactory.errors import DataFactoryError
+from datafactory.images import copying
+from datafactory.images.copying import Part, Written, write_part
+from datafactory.images.geometry import Size
+from datafactory.images.photos import Photos
+from datafactory.images.samples import Store
+from datafactory.images.shards import images_per_shard, shard_name
+from datafactory.images.tfrecord import CLASSES_FILE
+from datafactory.images.zarr_store import create_split
 from datafactory.pipeline.build import Build
-from datafactory.pipeline.progress import Activity
-from datafactory.store.blobs import Blob
+from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
+from datafactory.store.cache import cache_key
 
-_IMAGES_PER_REPORT = 512
+BYTES_A_SECOND = 4e8
+"""What one worker writes."""
 
-
-def stored_bytes(region: Rect, sizes: Sequence[Size | None]) -> int:
-    """What a sample takes at these sizes together."""
-    return sum(3 * height * width for height, width in (size or region.size for size in sizes))
+_WRITE = Stage("Writing", one_by_one(write_part), Written, "images", (0.1, 1), counts=False, knows_bytes=True)
 
 
-def write_stores(
-    build: Build,
-    folder: Path,
-    stores: Sequence[Store],
-    sizes: Sequence[Size | None],
-    splits: Mapping[str, Sequence[Sample]],
-    numbers: Mapping[str, int],
-) -> None:
-    activity = Activity(f"{build.name}: Writing", len(stores) * sum(map(len, splits.values())), "images")
+@dataclass(frozen=True)
+class Stores:
+    """`splits` has the positions of each one's samples, and `labels` every sample's class number."""
 
-    def spans(store: Store, samples: Sequence[Sample]) -> Iterator[tuple[Blob, int, int]]:
-        before = sizes[: store.slot]
-        for sample in samples:
-            activity.done += 1
-            if activity.done % _IMAGES_PER_REPORT == 0:
-                build.tell(activity)
-            height, width = store.size or sample.region.size
-            yield sample.pack, sample.offset + stored_bytes(sample.region, before), 3 * height * width
+    photos: Photos
+    stores: Sequence[Store]
+    sizes: Sequence[Size | None]
+    splits: Mapping[str, np.ndarray]
+    labels: np.ndarray
 
-    for store in stores:
-        (folder / store.folder_name).mkdir(exist_ok=True)
-        for split, samples in splits.items():
-            path, images = folder / store.name(split), read_spans(build.blobs, spans(store, samples))
-            labels = [label_of(sample, numbers) for sample in samples]
+    @cached_property
+    def items(self) -> dict[str, Item]:
+        """The work for each file of pixels, by its path in the dataset."""
+        return {
+            name: item
+            for store in self.stores
+            for split in self.splits
+            for name, item in self._files(store, split)
+        }
+
+    def write(self, build: Build, folder: Path, classes: list[str]) -> None:
+        written = build.compute(_WRITE, list(self.items.values()))
+        for store in self.stores:
+            (folder / store.folder_name).mkdir(exist_ok=True)
             if store.format == "zarr":
-                size = store.size or next(each for members in splits.values() for each in members).region.size
-                write_split(path, images, size, labels, list(numbers))
+                for split, members in self.splits.items():
+                    size, per_shard = self._size(store), self._per_shard(store, split)
+                    create_split(folder / store.name(split), size, per_shard, self.labels[members], classes)
             else:
-                shapes = (store.size or sample.region.size for sample in samples)
-                write_examples(path, map(image_example, map(_interleaved, images, shapes), labels))
-                path.with_name(CLASSES_FILE).write_text(json.dumps(list(numbers), indent=2) + "\n")
-    activity.finished = True
-    build.tell(activity)
+                (folder / store.folder_name / CLASSES_FILE).write_text(json.dumps(classes, indent=2) + "\n")
+        for name, result in zip(self.items, written, strict=True):
+            if isinstance(result, Failure):
+                raise DataFactoryError(f"Writing {name} {result.reason}")
+            build.link(result.blobs[0], folder / name)
 
+    def _files(self, store: Store, split: str) -> Iterator[tuple[str, Item]]:
+        members = self.splits[split]
+        if store.format != "zarr":
+            yield store.name(split), self._item(store, members, labels=self.labels[members])
+            return
+        per_shard = self._per_shard(store, split)
+        for shard, first in enumerate(range(0, len(members), per_shard)):
+            item = self._item(store, members[first : first + per_shard], per_shard=per_shard)
+            yield f"{store.name(split)}/{shard_name(shard)}", item
 
-def _interleaved(planes: bytes, size: Size) -> np.ndarray:
-    """(3, H, W) bytes as an (H, W, 3) array. Pillow does it in a fraction of NumPy's time."""
-    bands = np.frombuffer(planes, np.uint8).reshape(3, -1)
-    return np.asarray(Image.merge("RGB", [Image.frombuffer("L", size[::-1], band) for band in bands]))
+    def _item(
+        self, store: Store, members: np.ndarray, labels: np.ndarray | None = None, per_shard: int = 0
+    ) -> Item:
+        files, samples = self.photos.files[self.photos.file_of[members]], self.photos.samples[members]
+        regions = self.photos.shapes(members)
+        *before, shapes = (
+            np.broadcast_to(size or regions, regions.shape) for size in self.sizes[: store.slot + 1]
+        )
+        offsets = files["offset"] + samples["offset"] + sum(3 * each.prod(axis=1) for each in before)
+        packs = {number: self.photos.packs[number] for number in np.unique(files["pack"]).tolist()}
+        part = Part(packs, files["pack"].copy(), offsets, shapes, labels, per_shard)
+        content = [each.tobytes() for each in (files["key"], samples["object"], labels) if each is not None]
+        size_bytes = 3 * int(shapes.prod(axis=1).sum())
+        key = cache_key("image file", copying.VERSION, store.slot, per_shard, content)
+        return Item(key, part, 1e-3 + size_bytes / BYTES_A_SECOND, units=len(members), disk_bytes=size_bytes)
+
+    def _size(self, store: Store) -> Size:
+        """Originals go into Zarr only when they all have one shape."""
+        first = next(members[:1] for members in self.splits.values() if len(members))
+        return store.size or Size(*self.photos.shapes(first)[0].tolist())
+
+    def _per_shard(self, store: Store, split: str) -> int:
+        height, width = self._size(store)
+        return images_per_shard(len(self.splits[split]), 3 * height * width)

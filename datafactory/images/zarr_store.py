@@ -1,17 +1,14 @@
 """A split as a Zarr 3 group: `images` (N, 3, H, W), `labels` (N,) and the attribute `classes`.
 
-zarr-python writes the metadata and the labels. Images are uncompressed chunks in shards, so a shard is
-the images end to end and then an index. They are written and read here with plain file calls, which is
-a hundred times quicker for one small image than going through the library.
+zarr-python writes the metadata and the labels. The shards of images are written and read with plain file
+calls, which is a hundred times quicker for one small image than going through the library.
 """
 
 import math
 import os
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 import zarr
 from zarr.codecs import BytesCodec, ShardingCodec
@@ -23,24 +20,14 @@ from datafactory.bucket.threads import for_each
 from datafactory.bucket.zarr_store import BucketStore
 from datafactory.errors import BadInput
 from datafactory.images.geometry import Size
+from datafactory.images.shards import index_bytes, read_index
 
 FORMAT_VERSION = 1
-SHARD_IMAGES = 4096
-SHARD_BYTES = 2**30
-_ABSENT = 2**64 - 1  # The index entry of a chunk that a shard does not hold.
 
 
-def write_split(
-    path: Path,
-    images: Iterable[bytes],
-    size: Size,
-    labels: Sequence[int] | np.ndarray,
-    classes: Sequence[str],
-) -> None:
-    """Write one split from a stream of (3, H, W) images, holding one in memory at a time."""
+def create_split(path: Path, size: Size, per_shard: int, labels: np.ndarray, classes: Sequence[str]) -> None:
+    """Write all of a split but its shards."""
     count, shape = len(labels), (3, *size)
-    image_bytes = math.prod(shape)
-    per_shard = max(1, min(count, SHARD_IMAGES, SHARD_BYTES // image_bytes))
     attributes = {"classes": list(classes), "datafactory_format": FORMAT_VERSION}
     zarr.create_group(path, zarr_format=3, attributes=attributes)
     # Arrays are made by path: through the group, zarr-python needs a file system with hard links.
@@ -63,20 +50,6 @@ def write_split(
         chunk_key_encoding={"name": "default", "separator": "."},
         dimension_names=["sample", "channel", "height", "width"],
     )
-    stream = iter(images)
-    for shard, first in enumerate(range(0, count, per_shard)):
-        held = min(per_shard, count - first)
-        with open(path / "images" / f"c.{shard}.0.0.0", "xb", buffering=2**20) as file:
-            file.writelines(islice(stream, held))
-            if file.tell() != held * image_bytes:
-                raise ValueError(f"{path}: {count} images of {image_bytes} bytes each were expected")
-            index = np.full((per_shard, 2), _ABSENT, "<u8")
-            index[:held, 0], index[:held, 1] = np.arange(held) * image_bytes, image_bytes
-            file.write(index.tobytes() + _checksum(index.tobytes()))
-
-
-def _checksum(data: bytes) -> bytes:
-    return google_crc32c.value(data).to_bytes(4, "little")
 
 
 class ZarrSplit:
@@ -160,12 +133,12 @@ class ZarrSplit:
             assert self._per_shard
             path = self.path / "images" / self._images.metadata.encode_chunk_key((shard, 0, 0, 0))
             try:
-                tail = _tail(path, self._per_shard * 16 + 4)
+                tail = _tail(path, index_bytes(self._per_shard))
             except OSError as error:
                 raise BadInput(f"{path} is missing or truncated: {error.strerror}") from error
-            if _checksum(tail[:-4]) != tail[-4:]:
+            if (index := read_index(tail)) is None:
                 raise BadInput(f"{path} is truncated or damaged: its index fails its checksum")
-            index = np.frombuffer(tail[:-4], "<u8").reshape(-1, 2)[: len(self) - shard * self._per_shard]
+            index = index[: len(self) - shard * self._per_shard]
             if (index[:, 1] != math.prod(self.image_shape)).any():
                 raise BadInput(f"{path} lacks some of its images")
             self._shards[shard] = (str(path), index[:, 0].astype(np.int64))
@@ -181,7 +154,7 @@ def _tail(path: Path, size_bytes: int) -> bytes:
 
 
 def _raw_images_per_shard(images: zarr.Array) -> int | None:
-    """How many images a shard holds, when the array is laid out as `write_split` does it."""
+    """How many images a shard holds, when the array is laid out as `create_split` does it."""
     shape = images.shape[1:]
     ours = ShardingCodec(chunk_shape=(1, *shape), codecs=[BytesCodec(endian=None)]).to_dict()
     codecs = [codec.to_dict() for codec in getattr(images.metadata, "codecs", ())]

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from datafactory.cards.contents import Contents
 from datafactory.config import Project
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration import metadata
@@ -24,17 +24,15 @@ RESOURCE = "datafactory"
 
 Step = Callable[[Any], tuple[object, Metadata]]
 """Does a step's work with the builder. Returns what decides its data version, and what the UI shows."""
-Describe = Callable[[Path, Receipt], Metadata]
 
 
 @dataclass(frozen=True)
 class Output:
-    """An asset that is published: its name, description and kinds, and what the UI shows of it."""
+    """An asset that is published."""
 
     name: str
     description: str
     kinds: set[str]
-    describe: Describe
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,12 @@ class DatasetAssets:
 
         return body
 
-    def publish(self, outputs: Sequence[Output], deps: Sequence[str | dg.AssetKey]) -> dg.AssetsDefinition:
+    def publish(
+        self,
+        outputs: Sequence[Output],
+        describe: Callable[[Contents], Metadata],
+        deps: Sequence[str | dg.AssetKey],
+    ) -> dg.AssetsDefinition:
         """Assets that are staged, audited and published together. The checks belong to the first."""
         policy = freshness_policy(self.config)
         specs = [
@@ -94,9 +97,10 @@ class DatasetAssets:
                     f"{check.name}: {check.detail}" for check in receipt.checks if not check.passed
                 )
                 raise dg.Failure(f"{self.name} was not published. {reasons}", allow_retries=False)
-            for spec, output in zip(specs, outputs, strict=True):
+            contents = builder.contents(folder, receipt)
+            shown = metadata.published(contents, outcome) | describe(contents)
+            for spec in specs:
                 if spec.key in context.selected_asset_keys:
-                    shown = metadata.published(folder, outcome) | output.describe(folder, receipt)
                     version = dg.DataVersion(receipt.fingerprint)
                     yield dg.MaterializeResult(asset_key=spec.key, metadata=shown, data_version=version)
             yield from _results(context, receipt.checks, receipt)

@@ -1,14 +1,15 @@
 """What the UI shows of an asset. Tables are cut short, so pages stay quick however large the dataset is."""
 
 import base64
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from datafactory.cards.contents import Contents
 from datafactory.pipeline.draft import Outcome
 from datafactory.pipeline.source import Source
 from datafactory.store.cache import cache_key
@@ -31,12 +32,6 @@ def picture(jpeg: bytes) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.md(f"![Samples](data:image/jpeg;base64,{base64.b64encode(jpeg).decode()})")
 
 
-def column_schema(types: Mapping[str, str]) -> Metadata:
-    return {
-        "dagster/column_schema": dg.TableSchema([dg.TableColumn(name, kind) for name, kind in types.items()])
-    }
-
-
 def failures(failed: Iterable[Failed]) -> dg.MetadataValue[Any]:
     return table(["source", "reason"], ((each.source, each.reason) for each in failed))
 
@@ -45,8 +40,11 @@ def gathered(builder: Any) -> tuple[object, Metadata]:
     """The step of an asset that stands for a dataset's sources."""
     sources: list[Source] = builder.sources
     counts = Counter(source.status for source in sources)
+    digest = hashlib.sha256()
+    for source in sources:
+        digest.update(f"{source.name}\0{source.sha256}\0".encode())
     rows = ((each.name, each.size, each.sha256[:12], each.label or "", each.reason or "") for each in sources)
-    return [(source.name, source.sha256) for source in sources], {
+    return digest.digest(), {
         "dagster/row_count": counts["stored"],
         "megabytes": round(sum(source.size for source in sources) / 1e6, 1),
         "skipped": counts["skipped"],
@@ -55,10 +53,13 @@ def gathered(builder: Any) -> tuple[object, Metadata]:
     } | ({"failures": failures(builder.failures())} if counts["failed"] else {})
 
 
-def published(folder: Path, outcome: Outcome) -> Metadata:
+def published(contents: Contents, outcome: Outcome) -> Metadata:
+    columns = [dg.TableColumn(name, kind) for name, kind in contents.schema().items()]
     return {
         "version": outcome.receipt.version,
         "new version": outcome.changed,
-        "path": dg.MetadataValue.path(str(folder)),
+        "path": dg.MetadataValue.path(str(contents.folder)),
         "splits": table(*outcome.receipt.splits_table()),
+        "dagster/column_schema": dg.TableSchema(columns),
+        **{title.lower(): table(*each) for title, each in contents.details().items()},
     }

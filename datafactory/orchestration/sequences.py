@@ -1,16 +1,15 @@
 """The assets of `kind: sequences`: one for each modality > aligned > card."""
 
 from functools import partial
-from pathlib import Path
 
 import dagster as dg
 
+from datafactory.cards.contents import Contents
 from datafactory.config.extraction import Extracted, WordVectors
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
 from datafactory.sequences.builder import SequencesBuilder
-from datafactory.store.receipt import Receipt
 
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
@@ -19,12 +18,13 @@ def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
         "aligned",
         "Segments with every modality in step, audited before they are published.",
         set(dataset.config.formats),
-        _aligned,
     )
     return [
         *(_modality_asset(dataset, name) for name in names),
         # Splits and frames are those of the published table.
-        dataset.publish([aligned], deps=names + ([dg.AssetKey([videos, "lance_table"])] if videos else [])),
+        dataset.publish(
+            [aligned], _aligned, deps=names + ([dg.AssetKey([videos, "lance_table"])] if videos else [])
+        ),
         dataset.card(deps=["aligned"]),
     ]
 
@@ -74,10 +74,5 @@ def _modality(name: str, builder: SequencesBuilder) -> tuple[object, Metadata]:
     } | ({"failures": metadata.failures(failed)} if failed else {})
 
 
-def _aligned(folder: Path, receipt: Receipt) -> Metadata:
-    tables = SequencesBuilder.details(folder, receipt)
-    return {
-        "dagster/row_count": receipt.counts["segments"],
-        **{title.lower(): metadata.table(*table) for title, table in tables.items()},
-        **metadata.column_schema(SequencesBuilder.schema(folder, receipt)),
-    }
+def _aligned(contents: Contents) -> Metadata:
+    return {"dagster/row_count": contents.receipt.counts["segments"]}

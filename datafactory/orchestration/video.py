@@ -1,21 +1,18 @@
 """The assets of `kind: video`: raw_videos > episodes > lance_table > card."""
 
 from collections import Counter
-from pathlib import Path
 
 import dagster as dg
 
+from datafactory.cards.contents import Contents
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
-from datafactory.store.receipt import Receipt
 from datafactory.video.builder import VideoBuilder
 
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
-    table = Output(
-        "lance_table", "A frame table for each split, audited before it is published.", {"lance"}, _table
-    )
+    table = Output("lance_table", "A frame table for each split, audited before it is published.", {"lance"})
     return [
         dataset.step(
             "raw_videos", metadata.gathered, "The listed videos: found, downloaded and hashed.", {"file"}
@@ -23,14 +20,14 @@ def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
         dataset.step(
             "episodes", _episodes, "Frames as JPEGs, cached by content.", {"python"}, deps=["raw_videos"]
         ),
-        dataset.publish([table], deps=["episodes"]),
+        dataset.publish([table], _table, deps=["episodes"]),
         dataset.card(deps=["lance_table"]),
     ]
 
 
 def _episodes(builder: VideoBuilder) -> tuple[object, Metadata]:
-    failed = builder.failures(builder.damage())
-    whole = [episode for episode in builder.episodes if not episode.rows.damage]
+    failed = builder.failures(builder.damage)
+    whole = builder.undamaged
     counts = Counter(id(episode.video) for episode in whole)
     rows = (
         (
@@ -53,6 +50,6 @@ def _episodes(builder: VideoBuilder) -> tuple[object, Metadata]:
     }
 
 
-def _table(folder: Path, receipt: Receipt) -> Metadata:
-    counts = {"dagster/row_count": receipt.counts["frames"], "episodes": receipt.counts["episodes"]}
-    return counts | metadata.column_schema(VideoBuilder.schema(folder, receipt))
+def _table(contents: Contents) -> Metadata:
+    counts = contents.receipt.counts
+    return {"dagster/row_count": counts["frames"], "episodes": counts["episodes"]}

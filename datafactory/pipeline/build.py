@@ -24,7 +24,9 @@ from datafactory.store.uses import Uses
 NOT_COMPUTED = Failure("not computed yet")
 """What `compute` gives for missing results while a build is only planned."""
 
-_SAVE_SECONDS = 0.25
+_ABSENT = object()
+# A commit costs more the larger the cache is, so results wait longer for one when commits turn slow.
+_SAVE_SECONDS, _LONGEST_UNSAVED_SECONDS, _SAVING_SHARE = 0.25, 5, 0.05
 
 
 class Build:
@@ -46,7 +48,6 @@ class Build:
         self.linked_sha256: dict[str, str] = {}
         self.workers = dispatcher.pool
         self._dispatcher = dispatcher
-        self._computed: set[Key] = set()
         self._failures: dict[Key, Failure] = {}
 
     def close(self) -> None:
@@ -55,25 +56,29 @@ class Build:
 
     def compute(self, stage: Stage, items: Sequence[Item]) -> list[Any]:
         """Each item's record, or a `Failure`. What the cache lacks is run on the workers and cached."""
-        keys = [item.key for item in items]
-        self.uses.add(keys)
-        decode = msgspec.msgpack.Decoder(stage.record).decode
-        found: dict[Key, Any] = {key: decode(record) for key, record in self.cache.get(keys)}
-        found.update(self._failures)
-        missing = list({item.key: item for item in items if item.key not in found}.values())
+        results: dict[Key, Any] = dict.fromkeys((item.key for item in items), _ABSENT)
+        self.uses.add(results)
+        decode, new = msgspec.msgpack.Decoder(stage.record).decode, set()
+        for key, record, is_new in self.cache.get(list(results)):
+            results[key] = decode(record)
+            if is_new:
+                new.add(key)
+        results.update((key, failure) for key, failure in self._failures.items() if key in results)
+        missing = []
+        for item in items:
+            if results[item.key] is _ABSENT:
+                results[item.key] = NOT_COMPUTED
+                missing.append(item)
+            if stage.counts and item.source and item.source.work != "computed":
+                is_computed = results[item.key] is NOT_COMPUTED or item.key in new
+                item.source.work = "computed" if is_computed else "reused"
         if missing and self.planned and not stage.preparatory:
-            expected = estimate(self._dispatcher, stage, missing, self.blobs)
-            self.planned.seconds += expected.seconds
-            self.planned.disk_bytes += expected.disk_bytes
-            self._computed.update(item.key for item in missing)
+            self.planned.add(estimate(self._dispatcher, stage, missing, self.blobs))
         elif missing:
             self._require_room(stage, missing)
-            found.update((key, decode(record)) for key, record in self._run(stage, missing))
-            found.update(self._failures)
-        for item in items if stage.counts else ():
-            if item.source and item.source.work != "computed":
-                item.source.work = "computed" if item.key in self._computed else "reused"
-        return [found.get(key, NOT_COMPUTED) for key in keys]
+            for key, outcome in self._run(stage, missing):
+                results[key] = outcome if isinstance(outcome, Failure) else decode(outcome)
+        return [results[item.key] for item in items]
 
     def revise(self, records: Iterable[tuple[Key, Any]]) -> None:
         """Replace cached records, after their data has been moved to other blobs."""
@@ -85,46 +90,52 @@ class Build:
             link_or_copy(self.blobs.path(blob), target)
             self.linked_sha256[str(target)] = blob_sha256(blob)
 
-    def _run(self, stage: Stage, items: list[Item]) -> Iterable[tuple[Key, bytes]]:
+    def _run(self, stage: Stage, items: list[Item]) -> Iterable[tuple[Key, bytes | Failure]]:
         activity = Activity(f"{self.name}: {stage.title}", sum(item.units for item in items), stage.unit)
         self.tell(activity)
         unsaved: list[Result] = []
-        saved_at = 0.0
+        next_save = 0.0
         try:
             for results in self._dispatcher.run(stage, items, self.blobs):
                 unsaved += results
                 activity.done += sum(item.units for item, _, _ in results)
-                if unsaved and time.monotonic() - saved_at > _SAVE_SECONDS:
-                    ready, unsaved, saved_at = unsaved, [], time.monotonic()
-                    yield from self._save(stage, ready)
+                if unsaved and (began := time.monotonic()) > next_save:
+                    ready, unsaved = unsaved, []
+                    yield from self._save(ready)
+                    took = time.monotonic() - began
+                    next_save = began + min(
+                        max(_SAVE_SECONDS, took / _SAVING_SHARE), _LONGEST_UNSAVED_SECONDS
+                    )
                 self.tell(activity)
         finally:
-            rest = self._save(stage, unsaved)
+            rest = self._save(unsaved)
         yield from rest
         activity.finished = True
         self.tell(activity)
 
-    def _save(self, stage: Stage, results: list[Result]) -> list[tuple[Key, bytes]]:
-        entries = []
+    def _save(self, results: list[Result]) -> list[tuple[Key, bytes | Failure]]:
+        entries, outcomes = [], list[tuple[Key, bytes | Failure]]()
         for item, outcome, _ in results:
             if item.source and (change := item.source.change()):
-                self._failures[item.key] = Failure(change)
-            elif isinstance(outcome, Failure):
+                outcome = Failure(change)
+            if isinstance(outcome, Failure):
                 self._failures[item.key] = outcome
+                outcomes.append((item.key, outcome))
             else:
                 entries.append((item.key, *outcome))
-                if stage.counts:
-                    self._computed.add(item.key)
+                outcomes.append((item.key, outcome[0]))
         self.cache.put(entries)
-        return [(key, record) for key, record, _ in entries]
+        return outcomes
 
     def _require_room(self, stage: Stage, items: list[Item]) -> None:
         """Refuse work that cannot fit. Only when the generous guess does not is a sample run to know better."""
         free_bytes = shutil.disk_usage(self.scratch).free
-        if sum(item.disk_bytes for item in items) > free_bytes:
+        needed_bytes: float = sum(item.disk_bytes for item in items)
+        if needed_bytes > free_bytes and not stage.knows_bytes:
             needed_bytes = estimate(self._dispatcher, stage, items, self.blobs).disk_bytes
-            if needed_bytes > free_bytes:
-                raise DataFactoryError(
-                    f"{self.name} needs about {needed_bytes / 1e6:,.0f} MB, and {self.layout.root} has "
-                    f"{free_bytes / 1e6:,.0f} MB free. Make room, run `datafactory gc`, or choose another `root`."
-                )
+        if needed_bytes > free_bytes:
+            raise DataFactoryError(
+                f"{self.name} needs about {needed_bytes / 1e6:,.0f} MB, and {self.layout.root} has "
+                f"{free_bytes / 1e6:,.0f} MB free. Make room, run `datafactory gc`, or choose another `root`. "
+                "Finished work is kept."
+            )

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from datafactory.config import DatasetConfig, Project
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.checks import no_failures
+from datafactory.pipeline.curating import Measured
 from datafactory.pipeline.destination import publisher_for
-from datafactory.pipeline.draft import Details, Draft, Foreign, Outcome, sources_table
-from datafactory.pipeline.filtering import Measured
+from datafactory.pipeline.draft import Draft, Foreign, Outcome, sources_table
 from datafactory.pipeline.ledger import Ledger
 from datafactory.pipeline.lock_file import LockFile, public_settings
 from datafactory.pipeline.source import Source
@@ -32,8 +32,6 @@ from datafactory.store.receipt import FORMAT, Check, Failed, Receipt
 from datafactory.store.versions import kept_versions
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from datafactory.cards.contents import Contents
 
 Config = TypeVar("Config", bound=DatasetConfig)
@@ -82,28 +80,8 @@ class Builder(ABC, Generic[Config]):
 
     @classmethod
     @abstractmethod
-    def schema(cls, folder: Path, receipt: Receipt) -> dict[str, str]:
-        """The type of each column or array that a reader gets."""
-
-    @classmethod
-    @abstractmethod
     def contents(cls, folder: Path, receipt: Receipt) -> "Contents":
-        """The published items, as the card and `preview` show them."""
-
-    @classmethod
-    def preview(cls, folder: Path, receipt: Receipt) -> "Image":
-        """A picture of what is published."""
-        return cls.contents(folder, receipt).cover()
-
-    @classmethod
-    @abstractmethod
-    def usage(cls, folder: Path, receipt: Receipt) -> str:
-        """A few lines of Python that load it."""
-
-    @classmethod
-    def details(cls, folder: Path, receipt: Receipt) -> Details:
-        """The kind's own tables for the card and `inspect`."""
-        return {}
+        """What is published, as the card, the UI, `inspect` and `preview` show it."""
 
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:
@@ -176,7 +154,7 @@ class Builder(ABC, Generic[Config]):
     def _receipt(self, draft: Draft, table: pa.Table) -> Receipt:
         project, settings = self.build.project, public_settings(self.config)
         failures = self.failures(draft.failures)
-        ids = {key: split for key, split in self.ledger.pins.items() if key.startswith("id:")}
+        ids = {f"id:{name}": split for name, split in self.ledger.pins.id.items()}
         decisive = (self.VERSION, settings, _digest(table), ids, self.ledger.classes, failures, draft.content)
         return Receipt(
             datafactory_format=FORMAT,

@@ -56,7 +56,7 @@ def _render(builder: Builder[Any], folder: Path, receipt: Receipt) -> dict[str, 
     from datafactory.cards.sheets import jpeg_bytes
 
     contents = builder.contents(folder, receipt)
-    card = describe(contents, builder.schema(folder, receipt), builder.usage(folder, receipt))
+    card = describe(contents)
     return {
         PREVIEW: jpeg_bytes(contents.cover(), comment=seal.BLANK),
         CROISSANT: croissant.render(card).encode(),

@@ -37,37 +37,40 @@ class Dispatcher:
         batches = _batches(items, self.pool, *stage.batch_seconds)
         retries: deque[_Batch] = deque()
         flying: dict[Task, _Batch] = {}
+
+        def fill_slots() -> None:
+            while len(flying) < self.slots() and (
+                batch := retries.popleft() if retries else next(batches, None)
+            ):
+                longest = max(item.seconds for item in batch.items)
+                arguments = (stage.function, [item.payload for item in batch.items], blobs)
+                stall_seconds = self.stall_seconds + _STALL_SECONDS_PER_SECOND * longest
+                task = Task(run_batch, arguments, stall_seconds, partial(_files, batch))
+                flying[task] = batch
+                self.pool.submit(task)
+
         try:
-            while True:
-                while len(flying) < self.slots() and (
-                    batch := retries.popleft() if retries else next(batches, None)
-                ):
-                    longest = max(item.seconds for item in batch.items)
-                    arguments = (stage.function, [item.payload for item in batch.items], blobs)
-                    stall_seconds = self.stall_seconds + _STALL_SECONDS_PER_SECOND * longest
-                    task = Task(run_batch, arguments, stall_seconds, partial(_files, batch))
-                    flying[task] = batch
-                    self.pool.submit(task)
-                if not flying:
-                    return
-                report = self.pool.wait()
-                if report is None:
-                    yield []
-                    continue
-                batch = flying[report.task]
-                yield [(batch.items.popleft(), outcome, seconds) for outcome, seconds in report.values]
-                if report.finished:
-                    del flying[report.task]
-                if storage_fault(report.error):
-                    raise OSError(report.error)  # No source is to blame for this.
-                if report.lost:
-                    batch.losses = count_loss(batch.losses, report)
-                    retries.extend([batch] if batch.items else [])
-                elif report.error and batch.last_try:
-                    yield [(item, Failure(f"failed twice: {report.error}"), 0) for item in batch.items]
-                elif report.error:
-                    # Only the first unfinished item has had its turn.
-                    retries.extend(_Batch(deque([item]), item is batch.items[0]) for item in batch.items)
+            fill_slots()
+            while flying:
+                results: list[Result] = []
+                if report := self.pool.wait():
+                    batch = flying.pop(report.task) if report.finished else flying[report.task]
+                    results += [(batch.items.popleft(), outcome, took) for outcome, took in report.values]
+                    if storage_fault(report.error):
+                        yield results
+                        raise OSError(report.error)  # No source is to blame for this.
+                    if report.lost:
+                        batch.losses = count_loss(batch.losses, report)
+                        retries.extend([batch] if batch.items else [])
+                    elif report.error and batch.last_try:
+                        results += [
+                            (item, Failure(f"failed twice: {report.error}"), 0) for item in batch.items
+                        ]
+                    elif report.error:
+                        # Only the first unfinished item has had its turn.
+                        retries.extend(_Batch(deque([item]), item is batch.items[0]) for item in batch.items)
+                fill_slots()  # Before the caller saves the results, so that no worker waits for that.
+                yield results
         finally:
             if flying:
                 self.pool.close()

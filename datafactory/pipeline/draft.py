@@ -10,9 +10,6 @@ import pyarrow as pa
 from datafactory.pipeline.source import Source
 from datafactory.store.receipt import Check, Failed, Receipt
 
-Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
-"""Tables by title, each a header and rows."""
-
 
 @dataclass
 class Draft:

@@ -1,14 +1,16 @@
 """Keeping near-duplicates in one split, or only one of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from datafactory.curation import duplicates
-from datafactory.curation.duplicates import Tolerance
 from datafactory.curation.groups import Groups
+from datafactory.curation.neighbours import Tolerance
 from datafactory.curation.splits import is_training
 from datafactory.errors import DataFactoryError
 from datafactory.pipeline.build import Build
@@ -19,6 +21,7 @@ from datafactory.store.blobs import Blobs
 from datafactory.store.cache import cache_key
 from datafactory.wording import some
 from datafactory.workers import beat
+from datafactory.workers.pool import usable_cores
 
 Link = tuple[Source, Source]
 """A source, and another that holds most of it."""
@@ -33,8 +36,8 @@ class Fingerprints:
     """Whatever decides them, for the cache."""
     side: int
     tolerance: Tolerance
-    counts: Sequence[int]
-    durations: Sequence[float]
+    counts: ArrayLike
+    durations: ArrayLike
     read: Callable[[], Iterable[bytes]]
 
 
@@ -44,12 +47,12 @@ def settle_duplicates(
     sources: Sequence[Source],
     ledger: Ledger,
     prints: Callable[[], Fingerprints],
-    size_of: Callable[[Source], float],
+    lengths: Mapping[int, int],
 ) -> None:
-    """Do what the `duplicates` setting asks. Call it before the splits are dealt."""
+    """Do what the `duplicates` setting asks, before the splits are dealt. `lengths` are of videos, by `id`."""
     links = [] if policy == "ignore" else _find_links(build, prints())
     if policy == "drop":
-        _drop_copies(links, size_of)
+        _drop_copies(links, lengths)
     _group_copies(sources, links, ledger)
     copies = [
         f"{each.name} of {each.duplicate_of.name}" for each in sources if each.duplicate_of and each.usable
@@ -58,21 +61,28 @@ def settle_duplicates(
         build.tell(f"{build.name}: near-duplicates are kept in one split: {some(copies, 2)}")
 
 
+@dataclass(frozen=True)
+class _Search:
+    """What the worker needs. The fingerprints are in a file, which it maps."""
+
+    file: Path
+    side: int
+    tolerance: Tolerance
+    counts: np.ndarray
+    durations: np.ndarray
+    most_threads: int
+
+
 def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
     if len(prints.sources) < 2:
         return []
     key, file = cache_key("copies", duplicates.VERSION, prints.identity), build.blobs.draft(".prints")
-    if not any(build.cache.get([key])):
+    if not build.cache.has(key):
         with open(file, "wb", buffering=2**20) as opened:
             opened.writelines(prints.read())
-    job = (
-        str(file),
-        prints.side,
-        prints.tolerance,
-        np.array(prints.counts, np.int64),
-        np.array(prints.durations, np.float32),
-    )
-    (pairs,) = build.compute(_FIND, [Item(key, job, 1e-4 * len(prints.durations), units=len(prints.sources))])
+    counts, durations = np.asarray(prints.counts, np.int64), np.asarray(prints.durations, np.float32)
+    search = _Search(file, prints.side, prints.tolerance, counts, durations, build.workers.size)
+    (pairs,) = build.compute(_FIND, [Item(key, search, 1e-4 * len(durations), units=len(prints.sources))])
     file.unlink(missing_ok=True)
     if isinstance(pairs, Failure):
         raise DataFactoryError(
@@ -81,23 +91,28 @@ def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
     return [(prints.sources[a], prints.sources[b]) for a, b in pairs]
 
 
-def _find(job: tuple[str, int, Tolerance, np.ndarray, np.ndarray], _: Blobs) -> list[tuple[int, int]]:
-    file, side, tolerance, counts, durations = job
-    prints = np.memmap(file, np.uint8, "r", shape=(len(durations), side, side))
-    return duplicates.find_copies(np.asarray(prints), counts, durations, tolerance, beat)
+def _find(search: _Search, _: Blobs) -> list[tuple[int, int]]:
+    """The other workers have nothing to do meanwhile, so this one takes their cores."""
+    prints = np.memmap(search.file, np.uint8, "r", shape=(len(search.durations), search.side, search.side))
+    threads = min(search.most_threads, usable_cores())
+    return duplicates.find_copies(
+        np.asarray(prints), search.counts, search.durations, search.tolerance, threads, beat
+    )
 
 
 _FIND = Stage("Finding near-duplicates", one_by_one(_find), list[tuple[int, int]], "sources", counts=False)
 
 
-def _drop_copies(links: Sequence[Link], size_of: Callable[[Source], float]) -> None:
-    """Keep the largest sources, and skip all that they hold most of, directly or through other copies."""
+def _drop_copies(links: Sequence[Link], lengths: Mapping[int, int]) -> None:
+    """Keep the longest or else largest sources, and skip all that they hold most of, directly or through other copies."""
     held: dict[int, list[Source]] = defaultdict(list)
     for source, holder in links:
         held[id(holder)].append(source)
     linked = {id(source): source for link in links for source in link}
     kept: set[int] = set()
-    for original in sorted(linked.values(), key=lambda each: (-size_of(each), -each.size, each.name)):
+    for original in sorted(
+        linked.values(), key=lambda each: (-lengths.get(id(each), 0), -each.size, each.name)
+    ):
         kept.add(id(original))
         waiting = list(held[id(original)]) if original.usable else []
         while waiting:

@@ -20,6 +20,15 @@ class Estimate:
     seconds: float = 0
     disk_bytes: float = 0
 
+    def add(self, other: "Estimate") -> None:
+        self.seconds += other.seconds
+        self.disk_bytes += other.disk_bytes
+
+    def add_copies(self, cached_bytes: float, copies: int, bytes_a_second: float) -> None:
+        """Count publishing that writes out again all that is cached, and all that is yet to be computed."""
+        written_bytes = (cached_bytes + self.disk_bytes) * copies
+        self.add(Estimate(written_bytes / bytes_a_second, written_bytes))
+
 
 def estimate(dispatcher: Dispatcher, stage: Stage, items: Sequence[Item], blobs: Blobs) -> Estimate:
     """Run items from places spread over the whole, keep nothing, and scale what they took to the whole."""

@@ -60,6 +60,8 @@ class Stage:
     """Whether it is cheap and later steps cannot be sized without it, so that `plan` runs it too."""
     counts: bool = True
     """Whether running it makes a source count as computed."""
+    knows_bytes: bool = False
+    """Whether its items' `disk_bytes` are exact, and no guess."""
 
 
 def encode(record: Any) -> Encoded:

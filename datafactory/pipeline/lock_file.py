@@ -1,6 +1,6 @@
 """The lock file beside the config, which pins sources, splits, classes and settings for other machines."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from datafactory.config import DatasetConfig, Project
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.pipeline.ledger import Ledger, same_splitting
+from datafactory.pipeline.ledger import Ledger, Pins, same_splitting
 from datafactory.pipeline.source import Source
 from datafactory.sources.urls import public_url
 from datafactory.store.files import write_atomically
@@ -56,13 +56,14 @@ class LockFile:
         entry = self._entry()
         if entry is None:
             return None
-        pins = {f"id:{name}": split for name, split in entry.ids.items()}
-        for pin in entry.sources:
-            if pin.split:
-                pins[f"sha256:{pin.sha256}"] = pins[f"name:{pin.source}"] = pin.split
-        return Ledger(
-            self._config, pins if same_splitting(entry.settings, self._config) else {}, entry.classes
-        )
+        pins = Pins()
+        if same_splitting(entry.settings, self._config):
+            pins.id.update(entry.ids)
+            for pin in entry.sources:
+                if pin.split:
+                    pins.sha256[pin.sha256] = pins.name[pin.source] = pin.split
+                    pins.group.update({pin.group: pin.split} if pin.group else {})
+        return Ledger(self._config, pins, entry.classes)
 
     def require_same(self, sources: Sequence[Source]) -> None:
         """Raise an error that lists every way in which the settings and sources differ from the pinned ones."""
@@ -91,14 +92,10 @@ class LockFile:
             own = datasets.get(self._name)
             if own and msgspec.json.decode(own, type=_Head).fingerprint == receipt.fingerprint:
                 return
-            ids = {key[3:]: split for key, split in sorted(ledger.pins.items()) if key.startswith("id:")}
-            entry = _Entry(receipt.fingerprint, receipt.settings, receipt.classes, _pins(sources), ids)
-            datasets[self._name] = msgspec.Raw(_lines(entry))
-            parts: list[Any] = [b'{"datafactory_lock": %d, "datasets": {' % FORMAT]
-            for number, name in enumerate(sorted(datasets)):
-                parts += [b",\n" if number else b"\n", msgspec.json.encode(name), b": ", datasets[name]]
+            entries: dict[str, Iterable[Any]] = {name: [raw] for name, raw in datasets.items()}
+            entries[self._name] = _entry_lines(receipt, sources, ledger)
             try:
-                write_atomically(self.path, b"".join([*parts, b"\n}}\n"]))
+                write_atomically(self.path, _file_lines(entries))
             except OSError as error:
                 tell(f"{self.path} was not updated: {error.strerror}.")
 
@@ -136,15 +133,15 @@ def _redacted(value: Any) -> Any:
     return public_url(value) if isinstance(value, str) and "://" in value else value
 
 
-def _pins(sources: Sequence[Source]) -> list[_Pin]:
-    return [
+def _pins(sources: Sequence[Source]) -> Iterator[_Pin]:
+    return (
         _Pin(each.name, each.url, each.sha256, each.split, each.label, each.group, each.start, each.end)
         for each in sources
         if each.sha256
-    ]
+    )
 
 
-def _source_differences(pinned: list[_Pin], found: list[_Pin]) -> Iterator[str]:
+def _source_differences(pinned: list[_Pin], found: Iterable[_Pin]) -> Iterator[str]:
     before, now = ({(pin.source, pin.start, pin.end): pin for pin in pins} for pins in (pinned, found))
     for key, pin in before.items():
         if key not in now:
@@ -156,13 +153,21 @@ def _source_differences(pinned: list[_Pin], found: list[_Pin]) -> Iterator[str]:
     yield from (f"new: {pin.source}" for key, pin in now.items() if key not in before)
 
 
-def _lines(entry: _Entry) -> bytearray:
-    """Built up in one buffer, since a million sources make a long text."""
-    encode, text = msgspec.json.encode, bytearray(b"{\n")
+def _file_lines(entries: dict[str, Iterable[Any]]) -> Iterator[bytes]:
+    yield b'{"datafactory_lock": %d, "datasets": {' % FORMAT
+    for number, name in enumerate(sorted(entries)):
+        yield (b",\n%b: " if number else b"\n%b: ") % msgspec.json.encode(name)
+        yield from entries[name]
+    yield b"\n}}\n"
+
+
+def _entry_lines(receipt: Receipt, sources: Sequence[Source], ledger: Ledger) -> Iterator[bytes]:
+    """An `_Entry`, in pieces, since a million sources make a long text."""
+    encode = msgspec.json.encode
+    yield b"{\n"
     for field in ("fingerprint", "settings", "classes"):
-        text += b'  "%b": %b,\n' % (field.encode(), encode(getattr(entry, field)))
-    text += b'  "sources": ['
-    for number, pin in enumerate(entry.sources):
-        text += (b",\n    " if number else b"\n    ") + encode(pin)
-    text += b'\n  ],\n  "ids": %b\n}' % msgspec.json.format(encode(entry.ids), indent=4)
-    return text
+        yield b'  "%b": %b,\n' % (field.encode(), encode(getattr(receipt, field)))
+    yield b'  "sources": ['
+    for number, pin in enumerate(_pins(sources)):
+        yield (b",\n    " if number else b"\n    ") + encode(pin)
+    yield b'\n  ],\n  "ids": %b\n}' % msgspec.json.format(encode(ledger.pins.id, order="sorted"), indent=4)

@@ -12,11 +12,11 @@ from datafactory.errors import BadInput
 from datafactory.extraction.footage import Footage
 from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES
-from datafactory.pipeline.draft import Details, Draft, Foreign
+from datafactory.pipeline.draft import Draft, Foreign
 from datafactory.pipeline.functions import UserFunction
 from datafactory.pipeline.gathering.gather import gather
 from datafactory.pipeline.source import Source
-from datafactory.sequences import audit, describe, traced
+from datafactory.sequences import audit, describe
 from datafactory.sequences.entries import decode
 from datafactory.sequences.extracted import FromVideos
 from datafactory.sequences.files import FOLDS, Files, find_files
@@ -150,9 +150,9 @@ class SequencesBuilder(Builder[SequencesConfig]):
         if planned and (
             any(each.work == "computed" for each in self.sources) or not self.publisher.current()
         ):
-            written_bytes = (sum(map(blob_bytes, cached)) + planned.disk_bytes) * len(self.config.formats)
-            planned.disk_bytes += written_bytes
-            planned.seconds += written_bytes / _WRITTEN_BYTES_PER_SECOND
+            planned.add_copies(
+                sum(map(blob_bytes, cached)), len(self.config.formats), _WRITTEN_BYTES_PER_SECOND
+            )
 
     def draft(self) -> Draft:
         tracks, from_videos = self.tracks, self.from_videos
@@ -164,7 +164,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
             unit = LABELS if self.config.labels else self.plan.reference
             weights = {video: max(own[unit].facts.rows, 1) for video, own in tracks.videos.items()}
             strata = {video: counts.most_common(1)[0][0] for video, counts in words.items() if counts}
-            fold_of, names = self.ledger.split_names(weights, strata), list(self.config.splits)
+            fold_of, names = self.ledger.split_ids(weights, strata), list(self.config.splits)
         else:
             fold_of, names = self.folds, list(dict.fromkeys(self.folds.values()))
         folds = {name: [video for video in tracks.videos if fold_of[video] == name] for name in names}
@@ -189,20 +189,8 @@ class SequencesBuilder(Builder[SequencesConfig]):
         return audit.audit_dataset(folder, receipt)
 
     @classmethod
-    def schema(cls, folder: Path, receipt: Receipt) -> dict[str, str]:
-        return describe.schema(folder)
-
-    @classmethod
     def contents(cls, folder: Path, receipt: Receipt) -> AlignedSegments:
-        return AlignedSegments(folder, receipt, cls.details(folder, receipt))
-
-    @classmethod
-    def usage(cls, folder: Path, receipt: Receipt) -> str:
-        return describe.usage(folder, receipt)
-
-    @classmethod
-    def details(cls, folder: Path, receipt: Receipt) -> Details:
-        return describe.details(folder, receipt) | traced.details(folder)
+        return AlignedSegments(folder, receipt)
 
     @classmethod
     def foreign(cls, path: Path) -> Foreign | None:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from datafactory.cards.contents import Details
 from datafactory.errors import BadInput
 from datafactory.pipeline.checks import AuditFailed, run_check
-from datafactory.pipeline.draft import Details, Foreign
+from datafactory.pipeline.draft import Foreign
 from datafactory.sequences.arrow import Description
-from datafactory.sequences.audit import audit_table, read_description
+from datafactory.sequences.audit import audit_table
 from datafactory.sequences.csd import CsdFile
 from datafactory.sequences.entries import keys_by_video, load_video
 from datafactory.sequences.layout import Layout, odd_videos
@@ -23,11 +24,7 @@ from datafactory.wording import some
 DROPPED_TITLE = "Dropped"
 
 
-def schema(folder: Path) -> dict[str, str]:
-    return _columns(read_description(folder))
-
-
-def _columns(description: Description) -> dict[str, str]:
+def column_types(description: Description) -> dict[str, str]:
     def kind(layout: Layout, *axes: str) -> str:
         shape = [*axes, *(() if layout.text and layout.width == 1 else map(str, layout.shape))]
         return f"{layout.dtype} ({', '.join(shape)})".removesuffix(" ()")
@@ -93,7 +90,7 @@ def foreign(path: Path) -> Foreign | None:
         return None
     return Foreign(
         {"segments": table.count_rows(), "version": table.version},
-        _columns(description),
+        column_types(description),
         lambda: [run_check("rows_in_step", lambda: f"{len(audit_table(path)):,} segments are in step")],
     )
 

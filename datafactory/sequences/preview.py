@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL import Image
 
-from datafactory.cards.contents import Contents, Item
+from datafactory.cards.contents import Contents, Details, Item
 from datafactory.cards.description import MOST_ROWS, Table
-from datafactory.pipeline.draft import Details
+from datafactory.sequences import describe, traced
 from datafactory.sequences.audit import read_description
-from datafactory.sequences.describe import DROPPED_TITLE
 from datafactory.sequences.layout import Layout
 from datafactory.sequences.output import DROPPED, SEGMENTS, TIMELINE
 from datafactory.sequences.overlap import Overlaps
@@ -34,13 +34,9 @@ class AlignedSegments(Contents):
     UNIT, FILE, CELL, COLUMNS, TYPICAL_ROWS, STILL_SECONDS = "segment", SEGMENTS, (960, 480), 1, 2, 3.0
     LEGEND = "Each lane is a modality. Colour is a value's rank within its dimension, from blue to yellow."
 
-    def __init__(self, folder: Path, receipt: Receipt, details: Details) -> None:
+    def __init__(self, folder: Path, receipt: Receipt) -> None:
         super().__init__(folder, receipt)
-        self._details, self._description = details, read_description(folder)
-        outputs = {split: f"{split}.lance" for split in receipt.splits}
-        self._tables = {
-            split: open_table(folder / name) for split, name in outputs.items() if name in receipt.outputs
-        }
+        self._description = read_description(folder)
 
     def read(self) -> pa.Table:
         table = self._columns("split", "index", "video_id", "id", "start", "end", "rows")
@@ -76,6 +72,15 @@ class AlignedSegments(Contents):
         pivot = self._description.pivot
         return f"with {some(list(self._description.modalities), 8)} aligned to {pivot or 'the labels'}"
 
+    def schema(self) -> dict[str, str]:
+        return describe.column_types(self._description)
+
+    def usage(self) -> str:
+        return describe.usage(self.folder, self.receipt)
+
+    def details(self) -> Details:
+        return describe.details(self.folder, self.receipt) | traced.details(self.folder)
+
     def figures(self) -> dict[str, object]:
         counts = self.receipt.counts
         return {
@@ -87,8 +92,8 @@ class AlignedSegments(Contents):
     def tables(self) -> list[Table]:
         return [
             Table(title, header, rows[:MOST_ROWS], f"The first {MOST_ROWS}." if len(rows) > MOST_ROWS else "")
-            for title, (header, rows) in self._details.items()
-            if title != DROPPED_TITLE
+            for title, (header, rows) in self.details().items()
+            if title != describe.DROPPED_TITLE
         ]
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:
@@ -111,6 +116,11 @@ class AlignedSegments(Contents):
     def cover(self) -> Image.Image:
         with Image.open(self.folder / TIMELINE) as picture:
             return picture.copy()
+
+    @cached_property
+    def _tables(self) -> dict[str, lance.LanceDataset]:
+        stored = [split for split in self.receipt.splits if f"{split}.lance" in self.receipt.outputs]
+        return {split: open_table(self.folder / f"{split}.lance") for split in stored}
 
     @property
     def _label_names(self) -> list[str]:

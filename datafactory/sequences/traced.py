@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.cards.contents import Details
 from datafactory.errors import ConfigError
 from datafactory.extraction.tracing import FRAMES, ROUNDING_SECONDS, on_screen
 from datafactory.pipeline.checks import AuditFailed
-from datafactory.pipeline.draft import Details
 from datafactory.sequences.extracted import WORDS
 from datafactory.store.layout import SOURCES, root_of
 from datafactory.store.parquet import parquet_rows

@@ -39,24 +39,31 @@ class Cache:
         except sqlite3.DatabaseError:
             path.unlink()
             self._db = _connect(path)
+        (self._last_old_row,) = self._db.execute("SELECT coalesce(max(rowid), 0) FROM results").fetchone()
 
     def close(self) -> None:
         self._db.close()
 
-    def get(self, keys: Sequence[Key]) -> Iterator[tuple[Key, bytes]]:
-        """The records of those keys that are present with all their blobs whole."""
+    def get(self, keys: Sequence[Key]) -> Iterator[tuple[Key, bytes, bool]]:
+        """The records that are present with all their blobs whole, and whether each was put since this opened."""
         whole: dict[str, bool] = {"": True}
         for first in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[first : first + _KEYS_PER_QUERY]
-            query = f"SELECT key, record, blobs FROM results WHERE key IN ({','.join('?' * len(some))})"
-            for key, record, blobs in self._db.execute(query, some).fetchall():
+            query = (
+                f"SELECT key, record, blobs, rowid FROM results WHERE key IN ({','.join('?' * len(some))})"
+            )
+            for key, record, blobs, row in self._db.execute(query, some).fetchall():
                 if blobs not in whole:
                     whole[blobs] = all(self._is_whole(blob) for blob in blobs.split())
                 if whole[blobs]:
-                    yield key, record
+                    yield key, record, row > self._last_old_row
+
+    def has(self, key: Key) -> bool:
+        """Whether there is a record, without reading it or looking at its blobs."""
+        return bool(self._db.execute("SELECT 1 FROM results WHERE key = ?", (key,)).fetchall())
 
     def put(self, entries: Sequence[tuple[Key, bytes, Sequence[Blob]]]) -> None:
-        rows = [(key, record, " ".join(blobs)) for key, record, blobs in entries]
+        rows = sorted((key, record, " ".join(blobs)) for key, record, blobs in entries)
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", rows)
             for blob in {blob for _, _, blobs in entries for blob in blobs}:

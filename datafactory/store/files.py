@@ -5,7 +5,7 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from datafactory.bucket.path import BucketPath
@@ -24,12 +24,14 @@ def flush(path: str | Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    parts = [content] if isinstance(content, bytes) else content
     if isinstance(path, BucketPath):  # An object always changes in one step.
-        path.write_bytes(content)
+        path.write_bytes(b"".join(parts))
         return
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
+    with open(draft, "wb", buffering=2**20) as file:
+        file.writelines(parts)
     flush(draft)
     draft.replace(path)
 

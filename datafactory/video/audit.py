@@ -12,9 +12,10 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from datafactory.pipeline.checks import AuditFailed, audit_disjoint, run_check
+from datafactory.pipeline.draft import Foreign
 from datafactory.store.receipt import Check
-from datafactory.store.tables import open_table
-from datafactory.video.table import EPISODES, SCHEMA
+from datafactory.store.tables import is_table, open_table
+from datafactory.video.table import EPISODES, SCHEMA, column_types
 
 _SAMPLED_FRAMES = 64
 
@@ -45,6 +46,17 @@ def audit_tables(
         run_check("rows_in_order", lambda: _rows_in_order(tables, lengths)),
         run_check("frames_decode", lambda: _frames_decode(tables)),
     ]
+
+
+def foreign_table(path: Path) -> Foreign | None:
+    """Any Lance table, as `inspect` and `verify` show it."""
+    if not is_table(path):
+        return None
+    table = open_table(path)
+    facts = {"rows": table.count_rows(), "fragments": len(table.get_fragments()), "version": table.version}
+    if "episode_idx" in table.schema.names:
+        facts["episodes"] = len(table.to_table(columns=["episode_idx"])["episode_idx"].unique())
+    return Foreign(facts, column_types(table.schema), lambda: audit_tables([path]))
 
 
 def audit_dataset(folder: Path, splits: Sequence[str]) -> list[Check]:

@@ -1,6 +1,5 @@
 """`kind: video`: videos to a Lance frame table for each split."""
 
-from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
@@ -8,7 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar, cast
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -18,9 +16,8 @@ from datafactory.config.video import VideoConfig
 from datafactory.errors import ConfigError
 from datafactory.pipeline.builder import Builder
 from datafactory.pipeline.checks import NO_FAILURES, SPLITS_DISJOINT
+from datafactory.pipeline.curating import Measured, curate
 from datafactory.pipeline.draft import Draft, Foreign
-from datafactory.pipeline.duplicates import settle_duplicates
-from datafactory.pipeline.filtering import Measured
 from datafactory.pipeline.gathering.folder_labels import label_by_folders
 from datafactory.pipeline.gathering.gather import gather, list_inputs
 from datafactory.pipeline.gathering.identical import skip_copies
@@ -29,13 +26,12 @@ from datafactory.sources.copies import Need
 from datafactory.sources.listed import Listing
 from datafactory.sources.suffixes import VIDEO_SUFFIXES
 from datafactory.store.receipt import Check, Failed, Receipt
-from datafactory.store.tables import is_table, open_table
-from datafactory.video.audit import audit_dataset, audit_tables
-from datafactory.video.episodes import Episode, Surveyed, decode_videos, survey_videos
+from datafactory.video.audit import audit_dataset, foreign_table
+from datafactory.video.episodes import Episode, Surveyed, account_for_damage, decode_videos, survey_videos
 from datafactory.video.fragments import CROWDED_SOURCES, cover
-from datafactory.video.measured import fingerprints, measured
+from datafactory.video.measured import measured
 from datafactory.video.preview import Episodes
-from datafactory.video.table import EPISODES, SCHEMA, episodes_table, write_table
+from datafactory.video.table import EPISODES, episodes_table, source_columns, write_table
 
 _MAX_CLASSES = 2**15
 
@@ -72,45 +68,50 @@ class VideoBuilder(Builder[VideoConfig]):
         return survey_videos(self.build, self.config, self.sources)
 
     @cached_property
+    def labels(self) -> dict[str, int]:
+        labels = self.ledger.number(source.label for source in self.sources if source.sha256)
+        if len(labels) > _MAX_CLASSES:
+            raise ConfigError(
+                f"{self.build.name}: the class '{self.ledger.classes[-1]}' would be number {len(labels) - 1:,}, "
+                f"but the label column is int16, which ends at {_MAX_CLASSES - 1:,}."
+            )
+        return labels
+
+    @cached_property
     def episodes(self) -> list[Episode]:
         """Every decoded episode, in order, damaged ones too."""
-        self._number_classes(remember=False)
+        _ = self.labels  # A mistake in the labels or the splits shows before the long wait.
         frames = {id(video.source): video.frames for video in self.videos}
         self.ledger.split_sources(
             self.sources, [frames.get(id(each), 0) for each in self.sources], remember=False
         )
         return decode_videos(self.build, self.config, self.videos, packed=self._crowded)
 
+    @cached_property
+    def undamaged(self) -> list[Episode]:
+        return [episode for episode in self.episodes if not episode.rows.damage]
+
+    @cached_property
+    def damage(self) -> list[Failed]:
+        return account_for_damage(self.episodes)
+
     def transform(self) -> None:
-        _ = self.episodes
+        _ = self.damage
+
+    def measured(self) -> Measured:
+        return measured(self.sources, self.undamaged)
 
     def draft(self) -> Draft:
-        failures = self.damage()
-        measures = self.measured()
-        dropped = measures.apply(self.config.filter)
-        passed = [episode for position, episode in enumerate(self._undamaged) if position not in dropped]
-        frames: Counter[int] = Counter()
-        for episode in passed:
-            frames[id(episode.video.source)] += episode.rows.frames
-        settle_duplicates(
-            self.build,
-            self.config.duplicates,
-            self.sources,
-            self.ledger,
-            lambda: fingerprints(self._undamaged),
-            size_of=lambda source: frames[id(source)],
-        )
-        whole = [episode for episode in passed if episode.video.source.usable]
-        names = self.ledger.split_sources(self.sources, [frames[id(source)] for source in self.sources])
+        curated = curate(self.build, self.config, self.ledger, self.measured())
+        stored = [self.undamaged[position] for position in curated.kept]
         splits = {
-            name: [episode for episode in whole if episode.video.source.split == name] for name in names
+            name: [self.undamaged[at] for at in positions] for name, positions in curated.splits.items()
         }
-        labels = self._number_classes()
 
         def write(folder: Path) -> None:
-            table = episodes_table(splits, labels)
+            table = episodes_table(splits, self.labels)
             pq.write_table(table, folder / EPISODES)
-            measures.write_dropped(folder, dropped)
+            curated.write_filtered(folder)
             for name, members in splits.items():
                 if members:
                     rows = table.filter(pc.equal(table["split"], name))
@@ -120,70 +121,24 @@ class VideoBuilder(Builder[VideoConfig]):
 
         return Draft(
             write=write,
-            content=[(episode.key, episode.number) for episode in whole],
-            counts=_counts(whole),
+            content=[(episode.key, episode.number) for episode in stored],
+            counts=_counts(stored),
             splits={name: _counts(members) for name, members in splits.items()},
-            failures=failures,
-            source_columns=self._source_columns(whole),
+            failures=self.damage,
+            source_columns=source_columns(self.sources, self.videos, stored),
         )
-
-    def measured(self) -> Measured:
-        return measured(self._undamaged)
-
-    def damage(self) -> list[Failed]:
-        """The damaged episodes. Their sources get a reason, and fail if nothing else is left of them."""
-        damaged = [episode for episode in self.episodes if episode.rows.damage]
-        counts = Counter(id(episode.video) for episode in damaged)
-        totals = Counter(id(episode.video) for episode in self.episodes)
-        for episode in reversed(damaged):
-            count, total, source = counts[id(episode.video)], totals[id(episode.video)], episode.video.source
-            source.reason = f"{count} of {total} episodes failed, the first being the {_where(episode)}"
-            if count == total:
-                source.fail(source.reason)
-        return [Failed(episode.video.source.name, _where(episode)) for episode in damaged]
 
     @classmethod
     def audit(cls, folder: Path, receipt: Receipt) -> list[Check]:
         return audit_dataset(folder, list(receipt.splits))
 
     @classmethod
-    def schema(cls, folder: Path, receipt: Receipt) -> dict[str, str]:
-        return {field.name: str(field.type) for field in SCHEMA}
-
-    @classmethod
     def contents(cls, folder: Path, receipt: Receipt) -> Episodes:
         return Episodes(folder, receipt)
 
     @classmethod
-    def usage(cls, folder: Path, receipt: Receipt) -> str:
-        table = folder / f"{next(iter(receipt.splits))}.lance"
-        frames = max(min(16, receipt.settings["min_episode_frames"] // 2), 1)
-        padding = "" if receipt.settings["min_episode_frames"] > 1 else ", pad_short=True"
-        return (
-            "from datafactory.loaders import ClipDataset\n"
-            f"clips = ClipDataset({str(table)!r}, num_frames={frames}{padding})\n"
-            'clips[0]["frame"]  # uint8 tensor (T, 3, H, W)'
-        )
-
-    @classmethod
     def foreign(cls, path: Path) -> Foreign | None:
-        if not is_table(path):
-            return None
-        table = open_table(path)
-        facts = {
-            "rows": table.count_rows(),
-            "fragments": len(table.get_fragments()),
-            "version": table.version,
-        }
-        if "episode_idx" in table.schema.names:
-            facts["episodes"] = len(table.to_table(columns=["episode_idx"])["episode_idx"].unique())
-        return Foreign(
-            facts, {field.name: str(field.type) for field in table.schema}, lambda: audit_tables([path])
-        )
-
-    @cached_property
-    def _undamaged(self) -> list[Episode]:
-        return [episode for episode in self.episodes if not episode.rows.damage]
+        return foreign_table(path)
 
     @property
     def _crowded(self) -> bool:
@@ -194,36 +149,6 @@ class VideoBuilder(Builder[VideoConfig]):
         copies = [copy(source) for source in ready]
         decode_videos(self.build, self.config, survey_videos(self.build, self.config, copies), packed=False)
 
-    def _number_classes(self, remember: bool = True) -> dict[str, int]:
-        ledger = self.ledger if remember else copy(self.ledger)
-        labels = ledger.number(source.label for source in self.sources if source.sha256)
-        if len(labels) > _MAX_CLASSES:
-            raise ConfigError(
-                f"{self.build.name}: the class '{ledger.classes[-1]}' would be number {len(labels) - 1:,}, "
-                f"but the label column is int16, which ends at {_MAX_CLASSES - 1:,}."
-            )
-        return labels
-
-    def _source_columns(self, stored: list[Episode]) -> dict[str, pa.Array]:
-        surveys = {id(video.source): video.survey for video in self.videos}
-        found = [surveys.get(id(source)) for source in self.sources]
-        episodes = Counter(id(episode.video.source) for episode in stored)
-        measured = {
-            "rate": pa.float64(),
-            "stride": pa.int32(),
-            "stored_rate": pa.float64(),
-            "codec": pa.string(),
-        }
-        return {
-            **{
-                name: pa.array([getattr(each, name, None) for each in found], kind)
-                for name, kind in measured.items()
-            },
-            "episodes": pa.array([episodes[id(source)] for source in self.sources], pa.int32()),
-            "start_seconds": pa.array([source.start for source in self.sources], pa.float64()),
-            "end_seconds": pa.array([source.end for source in self.sources], pa.float64()),
-        }
-
 
 def _counts(episodes: Sequence[Episode]) -> dict[str, int]:
     return {
@@ -231,8 +156,3 @@ def _counts(episodes: Sequence[Episode]) -> dict[str, int]:
         "episodes": len(episodes),
         "frames": sum(episode.rows.frames for episode in episodes),
     }
-
-
-def _where(episode: Episode) -> str:
-    start, end = episode.span_seconds
-    return f"episode at {start:.1f}-{end:.1f} s: {episode.rows.damage}"

@@ -1,5 +1,6 @@
 """From gathered videos to decoded episodes, through the cache."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -9,12 +10,13 @@ from datafactory.pipeline.build import Build
 from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
 from datafactory.pipeline.source import Source
 from datafactory.store.cache import Key, cache_key
+from datafactory.store.receipt import Failed
 from datafactory.video import decoding
 from datafactory.video.meter import Measures
 from datafactory.video.pieces import Piece, Rows, Stored, Video, decode_pieces
 from datafactory.video.survey import Cut, Survey, survey
 
-_VERSION = 7
+_VERSION = 8
 _PIECE_FRAMES = 128
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, unit="videos", batch_seconds=(0.25, 5), preparatory=True
@@ -89,6 +91,24 @@ def decode_videos(
                 Episode(video, len(own) + at, item.key, piece, rows) for at, rows in enumerate(piece.episodes)
             ]
     return [episode for video in usable if video.source.usable for episode in found[id(video)]]
+
+
+def account_for_damage(episodes: Sequence[Episode]) -> list[Failed]:
+    """The damaged episodes. Their sources get a reason, and fail if nothing else is left of them."""
+    damaged = [episode for episode in episodes if episode.rows.damage]
+    counts = Counter(id(episode.video) for episode in damaged)
+    totals = Counter(id(episode.video) for episode in episodes)
+    for episode in reversed(damaged):
+        count, total, source = counts[id(episode.video)], totals[id(episode.video)], episode.video.source
+        source.reason = f"{count} of {total} episodes failed, the first being the {_where(episode)}"
+        if count == total:
+            source.fail(source.reason)
+    return [Failed(episode.video.source.name, _where(episode)) for episode in damaged]
+
+
+def _where(episode: Episode) -> str:
+    start, end = episode.span_seconds
+    return f"episode at {start:.1f}-{end:.1f} s: {episode.rows.damage}"
 
 
 def _cut(config: VideoConfig, source: Source) -> Cut:

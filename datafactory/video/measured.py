@@ -5,29 +5,39 @@ from itertools import groupby
 
 import numpy as np
 
-from datafactory.curation.duplicates import MOVING
+from datafactory.curation.neighbours import MOVING
 from datafactory.curation.signals import SIGNALS
+from datafactory.pipeline.curating import Measured
 from datafactory.pipeline.duplicates import Fingerprints
-from datafactory.pipeline.filtering import Measured
+from datafactory.pipeline.source import Source
 from datafactory.video.episodes import Episode
 from datafactory.video.meter import PRINT_SIDE
 
 
-def measured(episodes: Sequence[Episode]) -> Measured:
-    signals = {
+def signals(episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
+    return {
         name: np.array(
             [getattr(each.measures, name) for each in episodes], np.int32 if name == "cuts" else float
         )
         for name in SIGNALS
     }
-    places = {
-        "start_seconds": [episode.span_seconds[0] for episode in episodes],
-        "end_seconds": [episode.span_seconds[1] for episode in episodes],
-    }
-    return Measured("episodes", [episode.video.source for episode in episodes], signals, places)
 
 
-def fingerprints(episodes: Sequence[Episode]) -> Fingerprints:
+def measured(sources: Sequence[Source], episodes: Sequence[Episode]) -> Measured:
+    positions = {id(source): position for position, source in enumerate(sources)}
+    starts, ends = np.reshape([episode.span_seconds for episode in episodes], (-1, 2)).T
+    return Measured(
+        noun="episodes",
+        sources=sources,
+        owners=np.array([positions[id(episode.video.source)] for episode in episodes], np.intp),
+        signals=signals(episodes),
+        places={"start_seconds": starts, "end_seconds": ends},
+        fingerprints=lambda: _fingerprints(episodes),
+        frames=np.array([episode.rows.frames for episode in episodes]),
+    )
+
+
+def _fingerprints(episodes: Sequence[Episode]) -> Fingerprints:
     videos = [list(own) for _, own in groupby(episodes, lambda episode: id(episode.video))]
     return Fingerprints(
         sources=[own[0].video.source for own in videos],

@@ -14,7 +14,7 @@ from datafactory.cards.choosing import spread
 from datafactory.cards.contents import Contents, Item, by_split
 from datafactory.cards.description import text
 from datafactory.store.tables import open_table
-from datafactory.video.table import EPISODES
+from datafactory.video.table import EPISODES, SCHEMA, column_types
 from datafactory.wording import clock
 
 _FRAMES_AT_ONCE = 128
@@ -35,6 +35,19 @@ class Episodes(Contents):
         return (
             f"of {frames} frames at {rates} frames a second, "
             f"stored as JPEGs with a short edge of {self.receipt.settings['short_edge']} pixels"
+        )
+
+    def schema(self) -> dict[str, str]:
+        return column_types(SCHEMA)
+
+    def usage(self) -> str:
+        table = self.folder / f"{next(iter(self.receipt.splits))}.lance"
+        shortest = self.receipt.settings["min_episode_frames"]
+        frames, padding = max(min(16, shortest // 2), 1), "" if shortest > 1 else ", pad_short=True"
+        return (
+            "from datafactory.loaders import ClipDataset\n"
+            f"clips = ClipDataset({str(table)!r}, num_frames={frames}{padding})\n"
+            'clips[0]["frame"]  # uint8 tensor (T, 3, H, W)'
         )
 
     def figures(self) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Staging the six-column Lance tables and `episodes.parquet`."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from lance.file import LanceFileWriter
 from lance.fragment import FragmentMetadata
 
 from datafactory.pipeline.build import Build
+from datafactory.pipeline.source import Source
 from datafactory.store.blobs import content_name
 from datafactory.store.tables import FILE_VERSION, data_file, overwrite
-from datafactory.video.episodes import Episode
+from datafactory.video.episodes import Episode, Surveyed
 from datafactory.video.fragments import Run
-from datafactory.video.measured import measured
+from datafactory.video.measured import signals
 
 EPISODES = "episodes.parquet"
 SCHEMA = pa.schema(
@@ -29,6 +31,10 @@ SCHEMA = pa.schema(
 _FRAME_FIELD = SCHEMA.get_field_index("frame")
 _SMALL_FIELDS = [field for field in range(len(SCHEMA)) if field != _FRAME_FIELD]
 _SMALL_SCHEMA = SCHEMA.remove(_FRAME_FIELD)
+
+
+def column_types(schema: pa.Schema) -> dict[str, str]:
+    return {field.name: str(field.type) for field in schema}
 
 
 def episodes_table(splits: Mapping[str, Sequence[Episode]], labels: Mapping[str, int]) -> pa.Table:
@@ -53,7 +59,31 @@ def episodes_table(splits: Mapping[str, Sequence[Episode]], labels: Mapping[str,
         "sha256": ([source.sha256 for source in sources], pa.string()),
     }
     arrays = {name: pa.array(values, kind) for name, (values, kind) in columns.items()}
-    return pa.table(arrays | dict(measured(episodes).signals))
+    return pa.table(arrays | signals(episodes))
+
+
+def source_columns(
+    sources: Sequence[Source], videos: Sequence[Surveyed], stored: Sequence[Episode]
+) -> dict[str, pa.Array]:
+    """What `sources.parquet` says of videos alone."""
+    surveys = {id(video.source): video.survey for video in videos}
+    found = [surveys.get(id(source)) for source in sources]
+    episodes = Counter(id(episode.video.source) for episode in stored)
+    measured = {
+        "rate": pa.float64(),
+        "stride": pa.int32(),
+        "stored_rate": pa.float64(),
+        "codec": pa.string(),
+    }
+    return {
+        **{
+            name: pa.array([getattr(each, name, None) for each in found], kind)
+            for name, kind in measured.items()
+        },
+        "episodes": pa.array([episodes[id(source)] for source in sources], pa.int32()),
+        "start_seconds": pa.array([source.start for source in sources], pa.float64()),
+        "end_seconds": pa.array([source.end for source in sources], pa.float64()),
+    }
 
 
 def write_table(build: Build, path: Path, runs: Iterable[Run], episodes: pa.Table) -> None:

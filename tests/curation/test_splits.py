@@ -80,7 +80,7 @@ def test_the_seed_changes_who_is_held_out():
 
 
 def test_items_are_grouped_through_the_keys_of_others():
-    assert Groups.sharing([["a"], ["b"], [], ["c"], ["b", "a"], ["c"]]).members() == [[0, 1, 4], [2], [3, 5]]
+    assert Groups.sharing([["a"], ["b"], [], ["c"], ["b", "a"], ["c"]]).leaders() == [0, 0, 2, 3, 0, 3]
 
 
 def test_classes_keep_their_numbers_and_numeric_labels_are_their_own():

@@ -92,7 +92,7 @@ def test_a_video_with_no_audio_is_masked_and_reported(studio, collapse):
     assert not any(row["acoustic_mask"]) and np.shape(row["acoustic"])[1] == 43
     note = "acoustic: it has no audio, so its rows are masked"
     assert f"spoken: mute: {note}." in studio.told and studio.sources().note["videos/mute.mp4"] == note
-    details = SequencesBuilder.details(studio.out, read_receipt(studio.out))
+    details = SequencesBuilder.contents(studio.out, read_receipt(studio.out)).details()
     assert details["Notes"][1] == [(note, 1, "mute")] and details["Words"][1] == [("words", "vtt", 1, 3, 3)]
 
 

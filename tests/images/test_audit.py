@@ -97,7 +97,7 @@ def test_round_trip_finds_downloads_with_secrets_and_names_that_are_not_utf8(tmp
 
 def test_the_balance_and_the_grid_show_each_class(built):
     assert class_balance(built.folder, ["train", "val"]) == {"a": [3, 3], "b": [2, 2]}
-    width, height = ImagesBuilder.preview(built.folder, built.receipt).size
+    width, height = ImagesBuilder.contents(built.folder, built.receipt).cover().size
     assert (width // 96, height // 96) == (6, 2)
 
 

@@ -7,18 +7,20 @@ import tensorstore
 import zarr
 
 from datafactory.errors import BadInput
-from datafactory.images import zarr_store
 from datafactory.images.geometry import Size
-from datafactory.images.zarr_store import ZarrSplit, write_split
+from datafactory.images.shards import shard_name, write_shard
+from datafactory.images.zarr_store import ZarrSplit, create_split
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (19, 3, 5, 7), np.uint8)
 LABELS = np.arange(19) * 40 - 1
 
 
 @pytest.fixture
-def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(zarr_store, "SHARD_IMAGES", 8)
-    write_split(tmp_path / "a.zarr", (image.tobytes() for image in IMAGES), Size(5, 7), LABELS, ["é", "b"])
+def path(tmp_path):
+    create_split(tmp_path / "a.zarr", Size(5, 7), 8, LABELS, ["é", "b"])
+    for shard in range(3):
+        with open(tmp_path / "a.zarr" / shard_name(shard), "wb") as file:
+            write_shard(file, (image.tobytes() for image in IMAGES[8 * shard :][:8]), 8)
     return tmp_path / "a.zarr"
 
 
@@ -45,7 +47,7 @@ def test_images_are_read_in_the_order_asked_also_after_pickling(path):
 
 
 def test_an_empty_split_opens(tmp_path):
-    write_split(tmp_path / "a.zarr", [], Size(5, 7), [], [])
+    create_split(tmp_path / "a.zarr", Size(5, 7), 1, [], [])
     assert zarr.open(tmp_path / "a.zarr", mode="r")["images"].shape == (0, 3, 5, 7)
     assert ZarrSplit(tmp_path / "a.zarr").read([]).shape == (0, 3, 5, 7)
 

@@ -215,7 +215,7 @@ def test_a_csd_file_and_a_copied_table_can_be_verified_alone(published, tmp_path
 
 
 def test_the_timeline_marks_a_word_with_no_data(published):
-    pixels = np.asarray(SequencesBuilder.preview(published, read_receipt(published)))
+    pixels = np.asarray(SequencesBuilder.contents(published, read_receipt(published)).cover())
     columns = np.flatnonzero((pixels == (235, 110, 100)).all(axis=2).any(axis=0))
     assert (columns[0], columns[-1]) == pytest.approx((400, 670), abs=4)  # the middle third of the clock
 
