@@ -47,9 +47,10 @@ def cli(*words) -> float:
     return harness.run([*harness.DATAFACTORY, *words], cwd=PROJECT, quiet=True).seconds
 
 
-def empty() -> None:
+def empty(sources: list[Path]) -> None:
     shutil.rmtree(PROJECT / "data", ignore_errors=True)
     (PROJECT / "datafactory.lock").unlink(missing_ok=True)
+    harness.warm(sources[0])
 
 
 @contextmanager
@@ -98,16 +99,16 @@ def measure(kind: str, large: bool, interfaces: list[str]) -> dict[str, float]:
     (PROJECT / "datafactory.yaml").write_text(json.dumps({"datasets": {"set": {"kind": kind, **settings}}}))
     if "cli" in interfaces:
         seconds["plan"] = cli("plan")
-        empty()
+        empty(sources)
         seconds |= {"build": cli("build"), "build, nothing new": cli("build")}
         for command in ("inspect", "verify", "verify --deep", "preview"):
             seconds[command] = cli(*command.split(), "set")
         seconds["gc"] = cli("gc", "--yes")
     if "python" in interfaces:
-        empty()
+        empty(sources)
         seconds["Python build"] = harness.run([sys.executable, "-c", WITHOUT_DAGSTER], PROJECT).seconds
     if "ui" in interfaces:
-        empty()
+        empty(sources)
         with ui() as ask:
             seconds |= {"UI run": ui_run(ask), "UI run, nothing new": ui_run(ask)}
     return seconds

@@ -50,6 +50,14 @@ def run(command: list, cwd: Path | None = None, quiet: bool = False) -> Run:
     return Run(seconds, cpu, parent / 1e6, worker / 1e6)
 
 
+def warm(folder: Path) -> None:
+    """Read every file, so that whoever is timed next reads from the page cache."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
 def report(what: str, value: float, unit: str, at_least: float | None = None, at_most: float | None = None):
     """Print one figure, beside its target when it has one."""
     verdict = ""

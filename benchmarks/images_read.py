@@ -4,13 +4,13 @@ import shutil
 import subprocess
 
 from benchmarks import harness
-from benchmarks.images_inputs import peer, project, thumbnails
+from benchmarks.images_inputs import peer, project, repeats
 from benchmarks.images_peers import images_a_second
 from datafactory.loaders import ImageDataset
 
 
 def main() -> None:
-    images = thumbnails(30_000)
+    images = repeats(30_000)
     folder = project("read", images)
     harness.run([*harness.DATAFACTORY, "build"], cwd=folder)
     harness.run(peer("write", images, folder / "lmdb"))

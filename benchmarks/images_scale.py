@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from benchmarks import harness
-from benchmarks.images_inputs import peer, project, thumbnails
+from benchmarks.images_inputs import peer, project, repeats, thumbnails
 
 BUILD = [*harness.DATAFACTORY, "build"]
 
@@ -15,15 +15,17 @@ BUILD = [*harness.DATAFACTORY, "build"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100_000, help="images; each needs about 90 kB of disk")
-    count = parser.parse_args().count
-    images, more, title = thumbnails(count), thumbnails(count // 100, "more"), f"{count:,} images"
-    for path in images.glob("*/*"):  # Both tools then read from the page cache.
-        path.read_bytes()
+    parser.add_argument("--repeats", action="store_true", help="of only 2,000 pictures")
+    options = parser.parse_args()
+    count, make = options.count, repeats if options.repeats else thumbnails
+    images, more, title = make(count), thumbnails(count // 100, "extra"), f"{count:,} images"
 
-    tenth = harness.run(BUILD, cwd=project("scale", thumbnails(count // 10)))
+    tenth = harness.run(BUILD, cwd=project("scale", make(count // 10)))
     folder = project("scale", images)
+    harness.warm(images)
     theirs = harness.run(peer("write", images, folder / "lmdb"))
     shutil.rmtree(folder / "lmdb")
+    harness.warm(images)
     ours = harness.run(BUILD, cwd=folder)
     harness.report(f"{title}: ImageFolder script", theirs.seconds, "s")
     harness.report(f"{title}: datafactory build", ours.seconds, "s")

@@ -13,7 +13,7 @@ from pathlib import Path
 import lance
 import numpy as np
 
-from benchmarks.harness import CORES, DATAFACTORY, WORK, report, run
+from benchmarks.harness import CORES, DATAFACTORY, WORK, report, run, warm
 from benchmarks.sequences_inputs import MODALITIES, mosi, repeated, video
 from datafactory.sequences import align, read_csd, write_csd
 
@@ -41,10 +41,7 @@ def fresh_project(inputs: Path, **settings) -> Path:
         "splits": {"train": 0.6, "valid": 0.1, "test": 0.3},
     }
     (PROJECT / "datafactory.yaml").write_text(json.dumps({"datasets": {"mosi": dataset | settings}}))
-    for path in inputs.glob("*.csd"):
-        with path.open("rb") as file:
-            while file.read(1 << 24):
-                pass
+    warm(inputs)
     return PROJECT
 
 

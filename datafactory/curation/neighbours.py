@@ -54,9 +54,25 @@ class Neighbours:
         """Rows of a probe's position and another source that holds a copy of it."""
         self._build_index()
         parts = self._in_chunks(
-            lambda chunk: self._matches(probes[chunk], tolerance), len(probes), _SOUGHT_AT_ONCE
+            lambda chunk: self._candidates(probes[chunk], tolerance), len(probes), _SOUGHT_AT_ONCE
         )
-        return np.concatenate(parts)
+        asked, found, crowded = map(np.concatenate, zip(*parts, strict=True))
+        # Neighbours mostly find each other, and are compared once for both.
+        count = len(self.rows)
+        pairs, pair_of = np.unique(
+            np.minimum(asked, found) * count + np.maximum(asked, found), return_inverse=True
+        )
+        ones, others = (self.rows[each] for each in np.divmod(pairs, count))
+        compared = self._in_chunks(
+            lambda some: likeness(self._prints[ones[some]], self._prints[others[some]]),
+            len(pairs),
+            _FITTED_AT_ONCE,
+        )
+        detail, shading = np.hstack([np.empty((2, 0)), *compared])[:, pair_of]
+        alike = (detail >= np.where(crowded, _DETAIL_IN_A_CROWD, tolerance.detail)) & (
+            shading <= tolerance.shading
+        )
+        return np.column_stack([asked, self.owners[found]])[alike]
 
     def _in_chunks(self, function: Callable[[slice], T], count: int, size: int) -> list[T]:
         results = []
@@ -77,15 +93,6 @@ class Neighbours:
             index.add(self._outlines[chunk])
             self._beat()
         self._index = index
-
-    def _matches(self, probes: Integers, tolerance: Tolerance) -> Integers:
-        asked, found, crowded = self._candidates(probes, tolerance)
-        alike = np.zeros(len(asked), bool)
-        for some in _chunks(len(asked), _FITTED_AT_ONCE):
-            detail, shading = likeness(*(self._prints[self.rows[each[some]]] for each in (asked, found)))
-            least_detail = np.where(crowded[some], _DETAIL_IN_A_CROWD, tolerance.detail)
-            alike[some] = (detail >= least_detail) & (shading <= tolerance.shading)
-        return np.column_stack([asked, self.owners[found]])[alike]
 
     def _describe(self, chunk: slice) -> tuple[Integers, Floats, Pictures]:
         prints = self._prints[chunk]

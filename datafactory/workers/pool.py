@@ -18,6 +18,8 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LANCE_CPU_THREADS")
+# Left alone, glibc hands every large temporary array back to the kernel, and the next one costs new pages.
+_MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from datafactory.workers.child import main; main(sys.argv[1])"
 )
@@ -146,7 +148,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if os.environ.get("DATAFACTORY_DEBUG") else subprocess.DEVNULL,
-            env=os.environ | dict.fromkeys(_THREAD_SETTINGS, "1"),
+            env=_MALLOC_SETTINGS | os.environ | dict.fromkeys(_THREAD_SETTINGS, "1"),
             start_new_session=True,  # Ctrl-C goes to the parent alone, which then stops the workers.
         )
         threading.Thread(target=self._talk, daemon=True).start()
