@@ -1,10 +1,9 @@
 """Perceptual fingerprints: tiny grey pictures, and the short descriptions by which copies of one are sought."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from datafactory.curation.signals import BLACK, Floats, Pictures
 
@@ -23,12 +22,8 @@ def fingerprint(picture: Pictures, side: int) -> Pictures:
         picture = _between_bars(_between_bars(picture).T).T
         if picture.shape == before:
             break
-    if picture.shape == (side, side):
-        return picture
-    grey = Image.frombuffer("L", picture.shape[::-1], picture.tobytes())
-    return np.frombuffer(grey.resize((side, side), Image.Resampling.BILINEAR).tobytes(), np.uint8).reshape(
-        side, side
-    )
+    rows, columns = (_shrinking(length, side) for length in picture.shape)
+    return (rows @ picture.astype(np.float32) @ columns.T + 0.5).astype(np.uint8)
 
 
 def _between_bars(picture: Pictures) -> Pictures:
@@ -123,6 +118,15 @@ def _blur(side: int, sigma: float) -> Floats:
 def _cosines(side: int) -> Floats:
     waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(side) + 0.5) / side)
     return (waves * taper(side)).astype(np.float32)
+
+
+@lru_cache(256)
+def _shrinking(length: int, side: int) -> Floats:
+    """A bilinear resize with antialiasing, as a matrix."""
+    step = length / side
+    distances = np.abs((np.arange(side)[:, None] + 0.5) * step - 0.5 - np.arange(length))
+    weights = np.maximum(1 - distances / max(step, 1), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 @cache

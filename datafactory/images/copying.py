@@ -11,6 +11,7 @@ from datafactory.images.packs import read_spans
 from datafactory.images.shards import write_shard
 from datafactory.images.tfrecord import image_example, write_examples
 from datafactory.store.blobs import Blob, Blobs
+from datafactory.store.files import release_pages
 from datafactory.workers import beat
 
 VERSION = 1
@@ -28,6 +29,8 @@ class Part:
     labels: np.ndarray | None = None
     """A TFRecord file has these, and a shard has `per_shard`."""
     per_shard: int = 0
+    is_last_use: bool = False
+    """Whether the copy may take the place of the packs in the system's memory."""
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -49,6 +52,12 @@ def _images(part: Part, blobs: Blobs) -> Iterator[bytes]:
     for image in read_spans(blobs, zip(packs, part.offsets.tolist(), sizes.tolist(), strict=True)):
         beat()
         yield image
+    if part.is_last_use:
+        for number, pack in part.packs.items():
+            own = part.pack_numbers == number
+            first, stop = int(part.offsets[own].min()), int((part.offsets + sizes)[own].max())
+            if 2 * sizes[own].sum() > stop - first:
+                release_pages(blobs.path(pack), first, stop - first)
 
 
 def _interleaved(planes: bytes, shape: list[int]) -> np.ndarray:

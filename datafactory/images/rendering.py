@@ -28,6 +28,7 @@ VERSION = 8
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 PRINT_SIDE = 32
+_MEASURED_AT_ONCE = 48  # More would not stay in the processor's cache.
 _PRINT_SIZE = Size(PRINT_SIDE, PRINT_SIDE)
 
 
@@ -132,9 +133,9 @@ def _pack(
 
 
 def _shows_all(sample: Pictures, size: Size) -> bool:
-    """Whether an image's own sample has its shape and enough pixels, which spares its fingerprint a resize."""
+    """Whether an image's own sample has its shape and a fitting size, which spares its fingerprint a resize."""
     height, width = sample.shape
-    return height * size.width == width * size.height and min(height, width) >= min(PRINT_SIDE, *size)
+    return height * size.width == width * size.height and min(PRINT_SIDE, *size) <= min(height, width) <= 512
 
 
 def _grey(image: Image.Image) -> Pictures:
@@ -143,8 +144,10 @@ def _grey(image: Image.Image) -> Pictures:
 
 def _describe(samples: list[_Sample]) -> None:
     """Samples of one shape are measured together, which costs far less than one at a time."""
-    for _, alike in groupby(samples, lambda sample: sample.grey.shape):
-        records, numbers, regions, offsets, greys = zip(*alike, strict=True)
+    for _, alike in groupby(
+        enumerate(samples), lambda each: (each[1].grey.shape, each[0] // _MEASURED_AT_ONCE)
+    ):
+        records, numbers, regions, offsets, greys = zip(*(sample for _, sample in alike), strict=True)
         rows = np.empty(len(records), SAMPLE)
         rows["object"], rows["region"], rows["offset"] = numbers, regions, offsets
         rows["signals"] = picture_signals(np.stack(greys))

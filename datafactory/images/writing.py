@@ -39,11 +39,11 @@ class Stores:
 
     @cached_property
     def items(self) -> dict[str, Item]:
-        """The work for each file of pixels, by its path in the dataset."""
+        """The work for each file of pixels, by its path. Small splits go first, while all the packs are in memory."""
         return {
             name: item
             for store in self.stores
-            for split in self.splits
+            for split in sorted(self.splits, key=lambda split: len(self.splits[split]))
             for name, item in self._files(store, split)
         }
 
@@ -82,7 +82,7 @@ class Stores:
         )
         offsets = files["offset"] + samples["offset"] + sum(3 * each.prod(axis=1) for each in before)
         packs = {number: self.photos.packs[number] for number in np.unique(files["pack"]).tolist()}
-        part = Part(packs, files["pack"].copy(), offsets, shapes, labels, per_shard)
+        part = Part(packs, files["pack"].copy(), offsets, shapes, labels, per_shard, store == self.stores[-1])
         content = [each.tobytes() for each in (files["key"], samples["object"], labels) if each is not None]
         size_bytes = 3 * int(shapes.prod(axis=1).sum())
         key = cache_key("image file", copying.VERSION, store.slot, per_shard, content)

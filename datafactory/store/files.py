@@ -24,6 +24,13 @@ def flush(path: str | Path) -> None:
         os.fsync(file.fileno())
 
 
+def release_pages(path: Path, offset: int, size_bytes: int) -> None:
+    """Tell the system that this part of a file will not be read again soon."""
+    if sys.platform == "linux":
+        with open(path, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), offset, size_bytes, os.POSIX_FADV_DONTNEED)
+
+
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     parts = [content] if isinstance(content, bytes) else content
     if isinstance(path, BucketPath):  # An object always changes in one step.
