@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ Integers = NDArray[np.int64]
 T = TypeVar("T")
 
 _NEIGHBOURS = 16
-_LISTS_SEARCHED = 8
-_DESCRIBED_AT_ONCE, _SOUGHT_AT_ONCE, _FITTED_AT_ONCE = 256, 2048, 256
+_LISTS_SEARCHED = 12
+_DESCRIBED_AT_ONCE, _SOUGHT_AT_ONCE, _FITTED_AT_ONCE = 128, 1024, 256
 _NEAR_OUTLINE = 0.7
 _CROWDED_OUTLINE = 0.85
 _DETAIL_IN_A_CROWD = 0.99
@@ -85,10 +85,13 @@ class Neighbours:
         import faiss
 
         count, width = self._outlines.shape
-        lists = max(min(int(2 * math.sqrt(count)), count // 256), 1)
-        index = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, lists, faiss.METRIC_INNER_PRODUCT)
-        index.cp.min_points_per_centroid, index.nprobe = 1, _LISTS_SEARCHED
-        index.train(self._outlines[np.linspace(0, count - 1, min(count, 40 * lists)).astype(int)])
+        lists = min(int(2 * math.sqrt(count)), count // 256)
+        # Four bits for each pair of coefficients are scanned four times as quickly, and find as many copies.
+        recipe = f"IVF{lists},PQ{width // 2}x4fsr" if lists > _LISTS_SEARCHED else "Flat"
+        index: Any = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
+        if not index.is_trained:
+            index.nprobe = _LISTS_SEARCHED
+            index.train(self._outlines[np.linspace(0, count - 1, 40 * lists).astype(int)])
         for chunk in _chunks(count, _SOUGHT_AT_ONCE):
             index.add(self._outlines[chunk])
             self._beat()
@@ -106,7 +109,10 @@ class Neighbours:
 
         In a crowd, such as handwritten ones or faces in one pose, different things look alike too.
         """
-        nearness, found = self._index.search(self._outlines[probes], self._wanted)
+        found = self._index.search(self._outlines[probes], self._wanted)[1]
+        nearness = np.einsum("pnw,pw->pn", self._outlines[found], self._outlines[probes])
+        by_nearness = np.argsort(-nearness, axis=1, kind="stable")
+        found, nearness = (np.take_along_axis(each, by_nearness, 1) for each in (found, nearness))
         own = self.owners[probes, None]
         sources = np.where((found >= 0) & (nearness >= _NEAR_OUTLINE), self.owners[found], own)
         order = np.argsort(sources, axis=1, kind="stable")

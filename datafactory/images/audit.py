@@ -140,7 +140,7 @@ class _Audit:
         regions = regions_of(picture, annotation, recipe)
         first = list(regions).index(number + 1) * len(recipe.sizes)
         images = islice(render(picture, regions.values(), recipe), first, first + len(recipe.sizes))
-        return [np.asarray(image) for image in images], class_names
+        return [planes.transpose(1, 2, 0) for planes in images], class_names
 
     def _sources(self, names: set[str | None]) -> dict[str, list[Row]]:
         """The rows of `sources.parquet` with these names. A manifest may list one file under two labels."""

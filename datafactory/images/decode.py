@@ -8,14 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
+import numpy as np
 import pillow_heif
 import simplejpeg
+from numpy.typing import NDArray
 from PIL import AvifImagePlugin, Image, UnidentifiedImageError
 
 from datafactory.errors import BadInput
 from datafactory.images.cicp import Cicp, cicp_of
 from datafactory.images.colour import Colour, rescale_colour_key, to_eight_bits, to_srgb
 from datafactory.images.geometry import Cut, Rect, Size, to_stored
+
+Planes = NDArray[np.uint8]
+"""Contiguous (3, H, W)."""
 
 MAX_PIXELS = 250_000_000  # Above the 200 megapixels of the largest phone sensors.
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
@@ -78,18 +83,23 @@ class Picture:
 
     def render(
         self, cuts: Sequence[Cut], background: Colour = WHITE, padding: Colour = BLACK
-    ) -> Iterator[Image.Image]:
-        """An upright sRGB image for each cut. Call it once: it is what decodes a JPEG."""
+    ) -> Iterator[Planes]:
+        """The upright sRGB pixels of each cut. Call it once: it is what decodes a JPEG."""
         spare = min((cut.shrinkage for cut in cuts), default=math.inf) / _FILTERED_SHRINKAGE
         reduction = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
         with _decoding():
             is_jpeg = self._plain or self._image.format in _JPEG
-            pixels, reduction = self._decode_jpeg(reduction) if is_jpeg else (self._image, 1)
-            pixels = to_eight_bits(pixels)
+            decoded, reduction = self._decode_jpeg(reduction) if is_jpeg else (to_eight_bits(self._image), 1)
         profile = None if self._plain else self._profile()
+        untouched = Cut(Rect.whole(self.size), self.size, self.size)
         for cut in cuts:
+            if isinstance(decoded, np.ndarray):
+                if cut == untouched and not profile and self.orientation == 1:
+                    yield np.ascontiguousarray(decoded.transpose(2, 0, 1))
+                    continue
+                decoded = Image.frombytes("RGB", decoded.shape[1::-1], decoded.data)
             source = to_stored(cut.source, self.size, self.orientation)
-            image = _resample(pixels, source, reduction, cut.scaled.turned(self.orientation))
+            image = _resample(decoded, source, reduction, cut.scaled.turned(self.orientation))
             image = to_srgb(image, profile, background)
             if self.orientation != 1:
                 image = image.transpose(_TURNS[self.orientation])
@@ -97,14 +107,15 @@ class Picture:
                 canvas = Image.new("RGB", (cut.canvas.width, cut.canvas.height), padding)
                 canvas.paste(image, Rect.whole(cut.canvas).centre(cut.scaled))
                 image = canvas
-            yield image
+            planes = b"".join([image.tobytes("raw", plane) for plane in "RGB"])
+            yield np.frombuffer(planes, np.uint8).reshape(3, *cut.canvas)
 
     def _profile(self) -> bytes | Cicp | None:
         icc = self._image.info.get("icc_profile")
         return icc if icc and isinstance(icc, bytes) else cicp_of(self._image, self._data)
 
-    def _decode_jpeg(self, reduction: int) -> tuple[Image.Image, int]:
-        """The stored pixels, with the factor by which each side was reduced."""
+    def _decode_jpeg(self, reduction: int) -> tuple[Image.Image | np.ndarray, int]:
+        """The stored pixels, as an array when they are RGB, with the factor by which each side was reduced."""
         (height, width), mode = self._stored_size, self._plain[1] if self._plain else self._image.mode
         try:
             pixels = simplejpeg.decode_jpeg(
@@ -124,6 +135,8 @@ class Picture:
             drafted = self._image.draft(None, (max(1, width // reduction), max(1, height // reduction)))
             self._image.load()
             return self._image, round(width / drafted[1][2]) if drafted else 1
+        if mode == "RGB":
+            return pixels, reduction
         layout = "CMYK;I" if mode == "CMYK" else mode  # JPEG holds ink inverted.
         return Image.frombuffer(mode, pixels.shape[1::-1], pixels, "raw", layout, 0, 1), reduction
 

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
-from PIL import Image
 
 from datafactory.curation.fingerprints import fingerprint
 from datafactory.curation.signals import Pictures, picture_signals
 from datafactory.errors import BadInput
 from datafactory.images.colour import Colour
-from datafactory.images.decode import Picture
+from datafactory.images.decode import Picture, Planes
 from datafactory.images.geometry import Cut, Fit, Rect, Size, fit_to
 from datafactory.images.packs import PACK_BYTES, SAMPLE, Packed
 from datafactory.images.voc import Annotation, Frame, place
@@ -28,6 +27,7 @@ VERSION = 8
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 PRINT_SIDE = 32
+
 _MEASURED_AT_ONCE = 48  # More would not stay in the processor's cache.
 _PRINT_SIZE = Size(PRINT_SIDE, PRINT_SIDE)
 
@@ -56,7 +56,7 @@ def regions_of(picture: Picture, annotation: Annotation | None, recipe: Recipe) 
     return {number: region for number, region in enumerate(placed, 1) if region}
 
 
-def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterator[Image.Image]:
+def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterator[Planes]:
     """Each region at each size in turn, and last the whole picture at the size of a fingerprint."""
     cuts = [fit_to(region, size, recipe.fit) for region in regions for size in recipe.sizes]
     cuts.append(Cut(Rect.whole(picture.size), _PRINT_SIZE, _PRINT_SIZE))
@@ -123,8 +123,8 @@ def _pack(
     images = render(picture, regions.values(), recipe)
     for number, region in regions.items():
         offset, sizes = file.tell() - record.offset, list(islice(images, len(recipe.sizes)))
-        file.writelines([image.tobytes("raw", plane) for image in sizes for plane in "RGB"])
-        grey = _grey(max(sizes, key=lambda image: image.height * image.width))
+        file.writelines([planes.data for planes in sizes])
+        grey = _grey(max(sizes, key=lambda planes: planes.size))
         samples.append(_Sample(record, number, region, offset, grey))
     whole = grey if not annotation and _shows_all(grey, picture.size) else _grey(next(images))
     file.write(fingerprint(whole, PRINT_SIDE).tobytes())
@@ -138,8 +138,10 @@ def _shows_all(sample: Pictures, size: Size) -> bool:
     return height * size.width == width * size.height and min(PRINT_SIDE, *size) <= min(height, width) <= 512
 
 
-def _grey(image: Image.Image) -> Pictures:
-    return np.frombuffer(image.convert("L").tobytes(), np.uint8).reshape(image.height, image.width)
+def _grey(planes: Planes) -> Pictures:
+    """BT.601's weights, in 256ths."""
+    red, green, blue = planes
+    return ((red * np.uint16(77) + green * np.uint16(150) + blue * np.uint16(29) + 128) >> 8).astype(np.uint8)
 
 
 def _describe(samples: list[_Sample]) -> None:

@@ -1,8 +1,12 @@
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
+from datafactory.curation.duplicates import find_copies
+from datafactory.curation.fingerprints import fingerprint
+from datafactory.curation.neighbours import STILLS
 from datafactory.store.receipt import read_receipt
 from datafactory.video.builder import VideoBuilder
 from tests.curation.scenes import cropped, pan, scene, watermarked, write_video
@@ -115,3 +119,24 @@ def test_like_figures_on_a_plain_ground_are_not_copies_of_each_other(lab, ground
     save(lab, "29again.jpg", picture.resize((64, 64)).point(lambda level: level * 0.96 + 6))
     lab.write(IMAGES).build()
     assert groups(lab) == [["29", "29again"]]
+
+
+@pytest.mark.parametrize("bars", [(0, 24), (40, 0), (150, 20), (20, 100)])
+def test_black_bars_leave_a_fingerprint_as_it_is_also_with_a_logo_in_them(bars):
+    boxed = ImageOps.expand(scene(0), bars)
+    ImageDraw.Draw(boxed).rectangle((2, 2, 30, 14), 255)
+    plain, found = (fingerprint(np.asarray(each), 32).astype(int) for each in (scene(0), boxed))
+    assert np.abs(plain - found).mean() < 3
+
+
+def test_copies_are_found_among_enough_pictures_to_need_an_index_and_with_any_number_of_threads():
+    pictures = [scene(seed, (72, 72)) for seed in range(4000)]
+    prints = np.stack(
+        [fingerprint(np.asarray(each), 32) for each in [*pictures, *map(cropped, pictures[:100])]]
+    )
+    ones = np.ones(len(prints), np.int64)
+    alone, shared = (
+        find_copies(prints, ones, ones.astype(np.float32), STILLS, threads) for threads in (1, 3)
+    )
+    assert alone == shared
+    assert all(abs(a - b) == 4000 for a, b in alone) and len({min(pair) for pair in alone}) >= 95

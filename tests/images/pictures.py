@@ -36,7 +36,7 @@ def save(path, data):
 def shown(data, size=None, fit="crop", **colours):
     picture = Picture(data)
     cut = fit_to(Rect.whole(picture.size), size and Size(*size), fit)
-    return np.asarray(next(picture.render([cut], **colours)))
+    return next(picture.render([cut], **colours)).transpose(1, 2, 0)
 
 
 def difference(ours, theirs):

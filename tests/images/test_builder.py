@@ -8,7 +8,7 @@ import zarr
 from PIL import Image
 
 from datafactory.errors import ConfigError
-from datafactory.images import read_examples
+from datafactory.images import read_examples, shards
 from datafactory.images.tfrecord import example_pixels
 from datafactory.store.garbage import find_garbage
 from datafactory.store.layout import Layout
@@ -171,3 +171,43 @@ def test_every_real_image_is_stored(tmp_path, corpus):
     assert built.published
     assert len(built.samples) == len(list(folder.rglob("*.*")))
     assert any("shortened.jpg: the JPEG's data ends early" in message for message in built.messages)
+
+
+def test_a_file_whose_samples_have_not_changed_is_not_written_again(tmp_path):
+    fill(tmp_path / "in/train/a", range(4))
+    fill(tmp_path / "in/val/a", range(4, 6))
+    folder = build(tmp_path, formats=BOTH).folder / "8x8"
+    files = [
+        folder / name
+        for split in ("train", "val")
+        for name in (f"{split}.zarr/images/c.0.0.0.0", f"{split}.tfrecords")
+    ]
+    before = [path.stat().st_ino for path in files]
+    assert not build(tmp_path, formats=BOTH).result.outcome.changed
+    assert find_garbage(Layout(tmp_path / "data"), ["set"], running=[], keep=1).keys == []
+
+    fill(tmp_path / "in/val/a", [6])
+    build(tmp_path, formats=BOTH)
+    assert [path.stat().st_ino == inode for path, inode in zip(files, before, strict=True)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_samples_keep_their_order_across_shards(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_IMAGES", 3)
+    fill(tmp_path / "in/a", range(11))
+    built = build(tmp_path, splits={"train": 1})
+    assert len(list(built.folder.glob("8x8/train.zarr/images/c.*"))) == 4
+    assert all(np.array_equal(built.pixels(each), noise(8, 8, seed_of(each))) for each in built.samples)
+
+
+def test_a_damaged_shard_is_written_again_without_decoding(tmp_path):
+    fill(tmp_path / "in/a", range(4))
+    before = build(tmp_path).content()
+    with open(tmp_path / "data/set/8x8/train.zarr/images/c.0.0.0.0", "r+b") as shard:
+        shard.write(b"damage")
+    repaired = build(tmp_path)
+    assert (repaired.content(), repaired.result.computed) == (before, 0)
