@@ -237,3 +237,10 @@ def test_pylance_6_reads_the_table(lab):
     )
     printed = subprocess.check_output([python, "-c", script, lab.out / "train.lance"], text=True)
     assert printed.split() == ["6.", hashlib.sha256(repr(lab.table().to_pylist()).encode()).hexdigest()]
+
+
+def test_of_identical_videos_in_ready_made_splits_the_held_out_one_is_kept(lab):
+    lab.add("train/x/a.mp4"), lab.add("val/x/b.mp4")
+    shutil.copy(lab.folder / "videos/val/x/b.mp4", lab.folder / "videos/train/x/copy.mp4")
+    lab.configure(labels="folders").build()
+    assert lab.splits() == {"videos/train/x/a.mp4": "train", "videos/val/x/b.mp4": "val"}

@@ -73,7 +73,7 @@ def test_many_videos_do_not_hold_many_files_open(paths):
     ("arguments", "message"),
     [
         ({"shape": (3, 3, 48, 64)}, "height, width, 3"),
-        ({"shape": SHAPE, "interval": -1}, "interval is -1"),
+        ({"shape": SHAPE, "interval": -1}, "interval must be a whole number of at least 0, not -1"),
         ({"shape": SHAPE, "shuffle": 4}, "shuffle is 4"),
         ({"shape": SHAPE, "interval": 50}, "no video has the 103 frames"),
     ],

@@ -107,7 +107,7 @@ def test_mistakes_are_named(reader, tmp_path):
         (BadInput, "empty.mp4: is empty", lambda: VideoReader(tmp_path / "empty.mp4")),
         (FileNotFoundError, "gone.mp4", lambda: VideoReader(tmp_path / "gone.mp4")),
         (TypeError, "seekable binary file", lambda: VideoReader(io.StringIO("text"))),
-        (ValueError, "height is 0", lambda: VideoReader(clip("h264.mp4"), height=0)),
+        (ValueError, "height must be", lambda: VideoReader(clip("h264.mp4"), height=0)),
         (IndexError, "frame 80 is out of range", lambda: reader[80]),
         (TypeError, "integer", lambda: reader.get_batch([1.5])),
         (TypeError, "mask", lambda: reader[np.ones(FRAMES, bool)]),

@@ -13,6 +13,7 @@ import numpy as np
 from datafactory.errors import BadInput
 from datafactory.video.decoding import VERSION
 from datafactory.video.decoding.bitstream import KEY
+from datafactory.video.decoding.colour import is_tagged
 from datafactory.video.decoding.container import BYTE_STREAMS, Source, codec_name, open_container, video_track
 from datafactory.video.decoding.frames import Damaged, FrameDecoder
 from datafactory.video.decoding.framing import check_framing
@@ -104,6 +105,12 @@ def index_video(source: Source) -> VideoIndex:
         timeline = build_timeline(source, container, track, scan)
         codec, pixel_aspect = codec_name(track), track.sample_aspect_ratio or 1
     sample = timeline.sample
+    # Every other profile has a base layer in ordinary colours, and says which.
+    if sample.side_data.get("DOVI_RPU_BUFFER") is not None and not is_tagged(sample):
+        raise BadInput(
+            "is Dolby Vision with no standard base layer (profile 5), and would come out purple and green. "
+            "Convert it first, as with ffmpeg's libplacebo filter"
+        )
     width, height = round(sample.width * pixel_aspect), sample.height
     if not width:
         raise BadInput(f"has a pixel aspect of {pixel_aspect}, which leaves no picture")

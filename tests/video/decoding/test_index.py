@@ -136,3 +136,14 @@ def test_decoding_loads_no_heavy_library():
         "print({'torch', 'dagster', 'lance', 'pyarrow', 'decord'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_dolby_vision_is_refused_only_when_it_has_no_standard_base_layer(tmp_path, corpus, ffmpeg):
+    phone = corpus / "media/video/iphone14_dolbyvision_hlg_rot90.MOV"
+    untagged = (
+        "hevc_mp4toannexb,hevc_metadata=colour_primaries=2:transfer_characteristics=2:matrix_coefficients=2"
+    )
+    subprocess.run([ffmpeg, "-i", phone, "-c:v", "copy", "-bsf:v", untagged, tmp_path / "5.hevc"], check=True)
+    assert len(index_video(phone))
+    with pytest.raises(BadInput, match="Dolby Vision"):
+        index_video(tmp_path / "5.hevc")
