@@ -16,6 +16,12 @@ _SECRET_KEY = re.compile(
     r"|accessid|key(?:$|[-_]|id)|(?:^|[-_])(?:l?sig|sign|pass|pwd?|code|sid|hash|md5|h)$",
     re.IGNORECASE,
 )
+# In a path: a JSON Web Token, a Telegram bot's token, or a long value after a name as CDNs write it.
+_PATH_SECRET = re.compile(
+    r"(?P<name>/(?=eyJ[\w-]+\.eyJ)|/bot\d+:|[/~](?:\w*_)?(?:token|l?sig|signature|hmac|secret|auth|(?:api)?key)[/=])"
+    r"(?P<value>(?=[a-z._-]*\d)[\w.%=+-]{20,})(?=[/~])",
+    re.IGNORECASE,
+)
 # What signing adds to a URL at S3, Google Cloud Storage, CloudFront and Azure. None of it picks the file.
 _SIGNED = re.compile(r"[?&](?:(?:x-amz-|x-goog-)?signature=|sv=[^#]*&sig=)", re.IGNORECASE)
 _SIGNING_KEY = re.compile(
@@ -46,8 +52,9 @@ def _mask_parameter(match: re.Match[str]) -> str:
 
 
 def public_url(url: str) -> str:
-    """The URL without its user name and password, and with secret-looking query values masked."""
+    """The URL without its user name and password, and with secret-looking values masked."""
     public = _PARAMETER.sub(_mask_parameter, _USERINFO.sub("", url))
+    public = _PATH_SECRET.sub(rf"\g<name>{MASK}", public)
     return public.encode(errors="backslashreplace").decode()
 
 
@@ -59,6 +66,7 @@ def redact(text: str, *urls: str) -> str:
         if login := _USERINFO.search(url):
             secrets.add(login[2] or login[1])
         secrets.update(match[2] for match in _PARAMETER.finditer(url) if _mask_parameter(match) != match[0])
+        secrets.update(match["value"] for match in _PATH_SECRET.finditer(url))
     text = _URL_IN_TEXT.sub(lambda match: public_url(match[0]), text)
     spellings = {spell(secret) for secret in secrets for spell in (str, unquote, unquote_plus)}
     for secret in sorted(spellings, key=len, reverse=True):

@@ -18,6 +18,13 @@ from datafactory.sources.urls import host_of, public_url, redact, url_key
             "https://h.test/a?X-Amz-Signature=***&X-Amz-Date=2",
         ),
         ("https://h.test/a?next=https%3A%2F%2Fb.test%2F%3Ftoken%3D1", "https://h.test/a?next=***"),
+        ("https://h.test/token/9f8e7d6c5b4a39281706f5e4/a.mp4", "https://h.test/token/***/a.mp4"),
+        ("https://h.test/exp=17~hmac=9f8e7d6c5b4a39281706f5e4/a.mp4", "https://h.test/exp=17~hmac=***/a.mp4"),
+        (
+            "https://h.test/file/bot12:AAH9f8e7d6c5b4a39281706f5e4/a.mp4",
+            "https://h.test/file/bot12:***/a.mp4",
+        ),
+        ("https://h.test/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln/a.mp4", "https://h.test/***/a.mp4"),
     ],
 )
 def test_secrets_are_taken_out_of_a_url(url, public):
@@ -31,6 +38,8 @@ def test_secrets_are_taken_out_of_a_url(url, public):
     [
         "https://h.test/watch?v=E07rTPgIvn0&list=PL1&t=5&author=ada&keyword=cat",
         "https://h.test:8443/@channel/videos",
+        "https://h.test/key/frames_of_the_morning_walk/9f8e7d6c5b4a39281706f5e4/a.mp4",
+        "https://h.test/signature/recording-2024-01-05-0001.mp4",
         "http://[::1]:80/a@2x.png",
     ],
 )
