@@ -1,7 +1,9 @@
 """A function that the config names as `module:function` or `file.py:function`."""
 
+import ast
 import runpy
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -14,7 +16,7 @@ from datafactory.store.files import sha256_of
 
 @dataclass(frozen=True)
 class UserFunction:
-    """Loads the function in whichever process calls it. Its repr changes when its file does."""
+    """Loads the function in whichever process calls it. Its repr changes when its code does."""
 
     reference: str
     sha256: str
@@ -25,7 +27,7 @@ class UserFunction:
         """Load it once, to report a mistake under the name of the `setting`."""
         try:
             file = _local_file(reference, base) or _namespace(reference, base, "").get("__file__")
-            function = cls(reference, sha256_of(file) if file else "", base)
+            function = cls(reference, _code_sha256(Path(file), base) if file else "", base)
             found = _namespace(reference, base, function.sha256).get(function.__name__)
         except Exception as error:
             raise ConfigError(
@@ -51,12 +53,33 @@ def _local_file(reference: str, base: Path) -> Path | None:
     return file if file.is_file() else None
 
 
+def _code_sha256(file: Path, base: Path) -> str:
+    """Of the file, and of those in the config's folder that it imports, directly or through others."""
+    files = [file]
+    for each in files:
+        files += sorted(set(_imported_files(each, base)).difference(files)) if each.suffix == ".py" else []
+    return " ".join(map(sha256_of, files))
+
+
+def _imported_files(file: Path, base: Path) -> Iterator[Path]:
+    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package, level = getattr(node, "module", None), getattr(node, "level", 0)
+            for alias in node.names:
+                place = file.parents[level - 1] if level else base
+                for part in filter(None, f"{package or ''}.{alias.name}".split(".")):
+                    place /= part
+                    yield from filter(Path.is_file, (place.with_suffix(".py"), place / "__init__.py"))
+
+
 @cache
 def _namespace(reference: str, base: Path, sha256: str) -> dict[str, Any]:
     """A file beside the config is run afresh for each content that it has. Other modules are imported."""
     if str(base) not in sys.path:
         sys.path.append(str(base))
     file = _local_file(reference, base)
-    if file and sha256 and sha256_of(file) != sha256:  # It was edited, or a cluster's node has another copy.
+    if (
+        file and sha256 and _code_sha256(file, base) != sha256
+    ):  # It was edited, or a cluster's node has another copy.
         raise ConfigError(f"{file} is not as it was when the build began.")
     return runpy.run_path(str(file)) if file else vars(import_module(reference.rpartition(":")[0]))
