@@ -1,65 +1,146 @@
 """`datafactory gc`."""
 
 import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import cast
 
 import click
 
-from datafactory.cli import gc_bucket
+from datafactory.bucket.path import BucketPath
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.config import Project, load_project
 from datafactory.store import locks
 from datafactory.store.garbage import Garbage, find_garbage
-from datafactory.store.layout import Layout
+from datafactory.store.layout import Layout, published_folder
+from datafactory.store.remote.garbage import BucketGarbage, find_bucket_garbage
+from datafactory.store.remote.lease import Lease
 from datafactory.wording import counted, size, some
 
 
 def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:
     project = load_project()
-    layout = Layout(project.root)
+    collection = _Collection(project, Layout(project.root), keep, _pointed_into(project), yes, dry_run)
     if project.bucket:
-        gc_bucket.run(project, keep, yes, dry_run)
+        collection.tidy_bucket()
         say(f"\nIn the working folder, {short_path(project.root)}:", "bold", out)
-    if not layout.state.exists():
-        say("Nothing to free.")
-        return
-    with locks.gate(layout):
-        if running := locks.running(layout):
-            say(
-                f"Being built now: {', '.join(running)}. The cache and the downloads are left alone meanwhile."
-            )
-        shown = _find(project, keep, downloads)
-        if not _show(shown) or dry_run:
+    collection.tidy_folder(downloads)
+
+
+@dataclass(frozen=True)
+class _Collection:
+    """Builds are free to run while a question is open, so what goes is found again after the answer."""
+
+    project: Project
+    layout: Layout
+    keep: int
+    needed: set[tuple[str, int]]
+    yes: bool
+    dry_run: bool
+
+    def tidy_folder(self, downloads: bool) -> None:
+        if not self.layout.state.exists():
+            say("Nothing to free.")
             return
-        if yes:
-            _remove(shown)
+        with locks.gate(self.layout):
+            if running := locks.running(self.layout):
+                say(
+                    f"Being built now: {', '.join(running)}. The cache and the downloads are left alone meanwhile."
+                )
+            shown = self._find(downloads)
+            if not _show(shown):
+                return
+            if self.yes and self._agreed():
+                self._remove(shown)
+                return
+        if self._agreed():
+            with locks.gate(self.layout):
+                if self._find(downloads) == shown:
+                    self._remove(shown)
+                else:
+                    say("A build has run meanwhile, so nothing was removed. Run gc again.")
+
+    def tidy_bucket(self) -> None:
+        """Only this config's datasets are touched, since others may share the prefix."""
+        folders = [cast(BucketPath, published_folder(self.project, name)) for name in self.project.datasets]
+        shown = [
+            found for each in folders if (found := find_bucket_garbage(each, self.keep, self.needed)).sizes
+        ]
+        if not shown:
+            say(f"Nothing to free in {self.project.bucket}.", "bold", out)
             return
-    if not sys.stdin.isatty():
+        freed_bytes = sum(sum(each.sizes.values()) for each in shown)
+        say(f"This frees {size(freed_bytes)} in {self.project.bucket}:", "bold", out)
+        rows = [(each.folder.name, counted(len(each.sizes), "object"), _old(each.versions)) for each in shown]
+        print_table(["", "", ""], rows, most=len(rows))
+        for garbage in shown if self._agreed() else ():
+            say(f"{garbage.folder.name}: {self._remove_objects(garbage)}")
+
+    def _agreed(self) -> bool:
+        if self.dry_run or self.yes:
+            return not self.dry_run
+        if sys.stdin.isatty():
+            return click.confirm("Remove these?", err=True)
         say("Nothing was removed. Add --yes to remove these.")
-    elif click.confirm("Remove these?", err=True):
-        with locks.gate(layout):  # Builds were free to run while the question was open.
-            found = _find(project, keep, downloads)
-            if found == shown:
-                _remove(found)
-            else:
-                say("A build has run meanwhile, so nothing was removed. Run gc again.")
+        return False
+
+    def _find(self, downloads: bool) -> Garbage:
+        running, only_cache = locks.running(self.layout), bool(self.project.bucket)
+        garbage = find_garbage(
+            self.layout, self.project.datasets, running, self.keep, only_cache, self.needed
+        )
+        if downloads and not running and self.layout.downloads.exists():
+            garbage.downloads.append(self.layout.downloads)
+        return garbage
+
+    def _remove(self, garbage: Garbage) -> None:
+        for name, paths in garbage.versions.items():
+            self._forget_previews(name, [int(path.name) for path in paths])
+        garbage.remove()
+        say("Removed.")
+
+    def _remove_objects(self, garbage: BucketGarbage) -> str:
+        self.layout.locks.mkdir(parents=True, exist_ok=True)
+        lease, name = Lease(garbage.folder, self.layout), garbage.folder.name
+        with locks.gate(self.layout):
+            if name in locks.running(self.layout) or lease.try_acquire():
+                return "being built now, so it is left alone."
+            try:
+                if find_bucket_garbage(garbage.folder, self.keep, self.needed) != garbage:
+                    return "a build has run meanwhile, so nothing was removed. Run gc again."
+                self._forget_previews(name, garbage.versions)
+                garbage.remove(lease)
+            finally:
+                lease.release()
+        return "removed."
+
+    def _forget_previews(self, name: str, versions: list[int]) -> None:
+        if versions:
+            from datafactory.orchestration.previews import forget_previews  # loads Dagster
+
+            forget_previews(self.project, name, versions)
 
 
-def _find(project: Project, keep: int, downloads: bool) -> Garbage:
-    layout = Layout(project.root)
-    running = locks.running(layout)
-    garbage = find_garbage(layout, project.datasets, running, keep, only_cache=bool(project.bucket))
-    if downloads and not running and layout.downloads.exists():
-        garbage.downloads.append(layout.downloads)
-    return garbage
+def _pointed_into(project: Project) -> set[tuple[str, int]]:
+    if not any(dataset.upstream for dataset in project.datasets.values()):
+        return set()
+    from datafactory.sequences.traced import versions_pointed_into  # loads the decoders
+
+    return versions_pointed_into(project)
+
+
+def _old(versions: Collection[object]) -> str:
+    return (
+        f"{counted(len(versions), 'old version')}: {some(list(map(str, versions)), 10)}" if versions else ""
+    )
 
 
 def _show(garbage: Garbage) -> bool:
     """List what goes, and return whether there is anything."""
-    rows = [
-        (name, f"{counted(len(paths), 'old version')}: {some([path.name for path in paths], 10)}")
-        for name, paths in garbage.versions.items()
-        if paths
-    ]
+    for name, paths in garbage.in_use.items():
+        numbers = some([path.name for path in paths], 10)
+        say(f"{name} keeps version {numbers}, which a loader or another dataset still uses.")
+    rows = [(name, _old([path.name for path in paths])) for name, paths in garbage.versions.items() if paths]
     if table_files := sum(map(len, garbage.table_files.values())):
         rows.append(("tables", f"{counted(table_files, 'file')} of earlier Lance versions"))
     if garbage.keys or garbage.blobs:
@@ -73,8 +154,3 @@ def _show(garbage: Garbage) -> bool:
     say(f"This frees {size(garbage.freed_bytes())}:" if rows else "Nothing to free.", "bold", out)
     print_table(["", ""], rows, most=len(rows))
     return bool(rows)
-
-
-def _remove(garbage: Garbage) -> None:
-    garbage.remove()
-    say("Removed.")

@@ -14,7 +14,7 @@ from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
 from datafactory.store.tables import open_table, reopener
-from datafactory.store.versions import owner, pin
+from datafactory.store.versions import Hold, owner, pin
 
 SCAN_ROWS = 1 << 16
 METADATA_CACHE_BYTES = 64 << 20
@@ -31,6 +31,7 @@ class FrameTable:
         self.name = str(path) if is_s3(path) else os.fspath(path)
         elsewhere = "://" in self.name and not is_s3(path)  # Lance itself reads other kinds of storage.
         uri, lance_version = (cast(Path, self.name), version) if elsewhere else pin(path, version)
+        self._hold = Hold(uri)
         try:
             dataset = open_table(uri, lance_version)
             _check_columns(dataset.schema, self.name)

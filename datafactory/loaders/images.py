@@ -11,7 +11,7 @@ from datafactory.images.zarr_store import ZarrSplit
 from datafactory.loaders.batches import new_batch
 from datafactory.loaders.draws import Seeds, call_seeded
 from datafactory.loaders.labels import batch_labels
-from datafactory.store.versions import pin
+from datafactory.store.versions import Hold, pin
 
 
 class ImageDataset(Dataset[tuple[Any, int]]):
@@ -32,6 +32,7 @@ class ImageDataset(Dataset[tuple[Any, int]]):
         version: int | None = None,
     ) -> None:
         self._split = ZarrSplit(pin(path, version)[0])
+        self._hold = Hold(self._split.path)
         self._seeds = Seeds()
         self.transform = transform
         self.classes = self._split.classes

@@ -15,7 +15,7 @@ from datafactory.sequences.arrow import Description
 from datafactory.sequences.layout import Layout
 from datafactory.sequences.statistics import TRAINING_FOLD
 from datafactory.store.tables import open_table, reopener
-from datafactory.store.versions import pin
+from datafactory.store.versions import Hold, pin
 
 PADDING, UNKNOWN = "<pad>", "<unk>"
 
@@ -33,6 +33,7 @@ class Fold:
         version: int | None = None,
     ) -> None:
         self.path, self.version = pin(path, version)
+        self._hold = Hold(self.path)
         if not (self.path / "_versions").is_dir():
             tables = sorted(
                 table.name

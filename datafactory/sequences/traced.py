@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.cards.contents import Details
+from datafactory.config import Project
 from datafactory.errors import ConfigError
 from datafactory.extraction.tracing import FRAMES, ROUNDING_SECONDS, on_screen
 from datafactory.pipeline.checks import AuditFailed
 from datafactory.sequences.extracted import WORDS
-from datafactory.store.layout import SOURCES, root_of
+from datafactory.store.layout import SOURCES, published_folder, root_of
 from datafactory.store.parquet import parquet_rows
 from datafactory.store.receipt import Receipt, read_receipt
 from datafactory.store.tables import open_table
@@ -57,6 +59,19 @@ def read_frames(
     table = open_table(path, lance_version)
     found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
     return found.append_column("seconds", pa.array(seconds, pa.float64()))
+
+
+def versions_pointed_into(project: Project) -> set[tuple[str, int]]:
+    """The name and number of each version of a video dataset whose frames a published dataset refers to."""
+    listings = (
+        published_folder(project, name) / FRAMES for name, each in project.datasets.items() if each.upstream
+    )
+    return {
+        row
+        for path in listings
+        if path.is_file()
+        for row in islice(parquet_rows(path, ["dataset", "version"]), 1)
+    }
 
 
 def audit_follows(folder: Path, receipt: Receipt, splits: Mapping[str, str]) -> str:

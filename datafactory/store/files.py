@@ -69,7 +69,7 @@ def replace(new: Path, target: Path) -> None:
     """
     if not target.is_dir():
         new.replace(target)
-    elif not _exchange(new, target):
+    elif not exchange(new, target):
         old = target.rename(new.with_name(new.name + ".old"))
         new.rename(target)
         remove(old)
@@ -86,7 +86,8 @@ def walk_files(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, os.s
                 yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
 
-def _exchange(first: Path, second: Path) -> bool:
+def exchange(first: Path, second: Path) -> bool:
+    """Swap two names in one step, and return whether the file system could."""
     if sys.platform not in ("linux", "darwin"):
         return False
     libc, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)

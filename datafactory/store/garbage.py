@@ -16,7 +16,7 @@ from datafactory.store.publish import is_pending
 from datafactory.store.receipt import read_receipt
 from datafactory.store.tables import latest_version
 from datafactory.store.uses import Uses
-from datafactory.store.versions import kept_versions
+from datafactory.store.versions import is_held, kept_versions, outdated
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Garbage:
 
     layout: Layout
     versions: dict[str, list[Path]] = field(default_factory=dict)
+    in_use: dict[str, list[Path]] = field(default_factory=dict)
+    """Old versions that stay, since a loader has them open or another dataset points into them."""
     table_files: dict[Path, list[Path]] = field(default_factory=dict)
     """For each published table, the data files that only its earlier Lance versions use."""
     keys: list[Key] = field(default_factory=list)
@@ -68,12 +70,18 @@ class Garbage:
 
 
 def find_garbage(
-    layout: Layout, configured: Collection[str], running: Collection[str], keep: int, only_cache: bool = False
+    layout: Layout,
+    configured: Collection[str],
+    running: Collection[str],
+    keep: int,
+    only_cache: bool = False,
+    needed: Collection[tuple[str, int]] = (),
 ) -> Garbage:
     """The versions before the newest `keep`, and cache entries that no dataset under the root uses.
 
     Running datasets are left alone, and while there are any so is the cache. Hold `locks.gate` meanwhile.
     `only_cache` says that this is the working folder of a bucket, where datasets leave no versions.
+    `needed` has the name and number of versions that must stay.
     """
     garbage = Garbage(layout)
     known = {
@@ -90,8 +98,9 @@ def find_garbage(
             continue
         used |= Uses(layout, name).read()
         if receipt and not any(map(is_pending, versions.values())):
-            older = [path for number, path in versions.items() if number < receipt.version]
-            garbage.versions[name] = older[: max(len(older) - keep + 1, 0)]
+            for number in outdated(versions, receipt.version, keep):
+                stays = (name, number) in needed or is_held(versions[number])
+                (garbage.in_use if stays else garbage.versions).setdefault(name, []).append(versions[number])
             garbage.table_files |= _superseded_files(folder, receipt.tables)
     if not running and layout.cache.exists():
         _find_in_cache(garbage, used)

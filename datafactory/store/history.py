@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.errors import DataFactoryError
@@ -37,6 +38,23 @@ def changes(old: Path, new: Path) -> list[tuple[str, str, str]]:
                 (sort, key[0], f"{was!s:.12} -> {now!s:.12}" if sort == "changed" else f"{was} -> {now}")
             )
     return found
+
+
+def keeps_splits(old: Path, new: Path) -> bool:
+    """Whether it is certain that no content has moved from one split to another."""
+    try:
+        before, after = (
+            pq.ParquetFile(each / SOURCES).read(["sha256", "split"]).drop_null() for each in (old, new)
+        )
+    except (OSError, ValueError):
+        return False
+    for split in before["split"].unique():
+        inside = before["sha256"].filter(pc.equal(before["split"], split))
+        elsewhere = after["sha256"].filter(pc.not_equal(after["split"], split))
+        fewer, more = sorted((inside, elsewhere), key=len)
+        if pc.any(pc.is_in(more, fewer.combine_chunks())).as_py():
+            return False
+    return len(before) > 0  # Files of sequences have no split of their own.
 
 
 def _receipt(folder: Path) -> Receipt:

@@ -2,9 +2,11 @@
 
 The staged folder is first renamed to its version number. From that moment the version exists, and
 `finish` exposes it: it can be repeated, so the next build completes a publish that was killed. Each
-output changes in one step, and the receipt changes last.
+output changes in one step, and the receipt changes last. When sources change their split, a new `train`
+beside an old `val` would leak, so a twin of the whole folder is updated and the two are exchanged.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +14,8 @@ from pathlib import Path
 
 from datafactory.errors import ConfigError
 from datafactory.store import tables
-from datafactory.store.files import link_or_copy, remove, replace, walk_files
+from datafactory.store.files import exchange, link_or_copy, remove, replace, walk_files
+from datafactory.store.history import keeps_splits
 from datafactory.store.inventory import damaged_files, read_inventory
 from datafactory.store.layout import RECEIPT, Layout
 from datafactory.store.receipt import Receipt, read_receipt
@@ -69,11 +72,32 @@ class Publisher:
         assert receipt is not None
         remove(self._scratch)
         self._scratch.mkdir(parents=True)
+        twin = self._twin(previous) if previous and not keeps_splits(self.folder, version) else None
+        if twin:
+            self._update(version, receipt, twin)
+        if not (twin and exchange(twin, self.folder)):
+            self._update(version, receipt, self.folder)
+        (version / _PENDING).unlink()
+        return receipt
 
+    def _twin(self, current: Receipt) -> Path | None:
+        """Hard links to all that is published. None without links, or if the user may be at work in a subfolder."""
+        others = set(outputs_in(self.folder)).difference(current.outputs)
+        if self.folder.is_symlink() or any("/" in name for name in others):
+            return None
+        try:
+            return Path(
+                shutil.copytree(self.folder, self._scratch / "twin", symlinks=True, copy_function=os.link)
+            )
+        except OSError:
+            return None
+
+    def _update(self, version: Path, receipt: Receipt, folder: Path) -> None:
+        previous = read_receipt(folder)
         # First all that takes time or space, so that the outputs then change within moments of each other.
         drafts: dict[str, Path] = {}
         for number, output in enumerate(receipt.outputs):
-            new, target, draft = version / output, self.folder / output, self._scratch / str(number)
+            new, target, draft = version / output, folder / output, self._scratch / str(number)
             if output.endswith(".lance") and tables.latest_version(target) is not None:
                 tables.add_data_files(new, target, self._scratch)
                 continue
@@ -86,18 +110,16 @@ class Publisher:
             drafts[output] = draft
 
         for output in set(previous.outputs if previous else ()) - set(receipt.outputs):
-            self._retire(self.folder / output)
+            self._retire(folder / output)
         for output in receipt.outputs:
-            target = self.folder / output
+            target = folder / output
             if output.endswith(".lance"):
                 receipt.tables[output] = tables.commit(version / output, drafts.get(output, target))
             if output in drafts:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 replace(drafts[output], target)
         receipt.write(version)
-        receipt.write(self.folder)
-        (version / _PENDING).unlink()
-        return receipt
+        receipt.write(folder)
 
     def _retire(self, output: Path) -> None:
         if output.exists():

@@ -1,13 +1,20 @@
 """Published versions, and how a reader stays on one of them."""
 
 import os
+import sys
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from datafactory.bucket.path import BucketPath, locate
 from datafactory.errors import ConfigError
-from datafactory.store.layout import Layout
+from datafactory.store.layout import RECEIPT, STATE, Layout
 from datafactory.store.receipt import Receipt, read_receipt
 from datafactory.store.remote.layout import Places
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def kept_versions(folder: Path) -> dict[int, Path]:
@@ -17,6 +24,12 @@ def kept_versions(folder: Path) -> dict[int, Path]:
         return {number: home / str(number) for number in Places(folder).kept_numbers()}
     numbers = sorted(int(entry.name) for entry in home.glob("[0-9]*") if entry.name.isdigit())
     return {number: home / str(number) for number in numbers}
+
+
+def outdated(numbers: Iterable[int], current: int, keep: int) -> list[int]:
+    """Those before the newest `keep` published versions."""
+    older = [number for number in numbers if number < current]
+    return older[: max(len(older) - keep + 1, 0)]
 
 
 def version_folder(folder: Path, version: int) -> Path:
@@ -58,6 +71,38 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
     if version is None and published_as and _changed_by_others(path):
         return path, None
     return kept, None
+
+
+class Hold:
+    """While this lives, `gc` leaves alone the kept version that a pinned path lies in. A copy holds it too."""
+
+    def __init__(self, pinned: Path) -> None:
+        self._pinned = pinned
+        if (
+            sys.platform != "win32"
+            and isinstance(pinned, Path)
+            and STATE in pinned.parts
+            and (found := owner(pinned))
+        ):
+            with suppress(OSError):  # Some network file systems have no locks.
+                descriptor = os.open(found[0] / RECEIPT, os.O_RDONLY)
+                weakref.finalize(self, os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Hold, (self._pinned,)
+
+
+def is_held(version: Path) -> bool:
+    """Whether any process has a `Hold` on this kept version."""
+    if sys.platform == "win32":
+        return False
+    try:
+        with open(version / RECEIPT, "rb+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _copied_from_bucket(folder: Path, receipt: Receipt) -> bool:

@@ -43,6 +43,7 @@ def test_labelled_segments_have_their_words_and_sound_and_lead_back_to_their_fra
     studio.talk("_first", 100, first=500)  # This renumbers the table, and the trace keeps to its own version.
     with studio.session(workers=1) as session:
         session.build("walks")
+    assert "walks keeps version 1" in studio.cli("gc", "--yes").stderr
     assert numbers(read_frames(studio.out, "b[0]")) == list(range(112, 125))
 
 

@@ -236,3 +236,16 @@ def test_the_timeline_marks_a_word_with_no_data(published):
 def test_a_config_mistake_is_explained(tmp_path, settings, message):
     with pytest.raises(ConfigError, match=message):
         configure(tmp_path, **settings)
+
+
+def test_editing_a_file_that_the_users_function_imports_recomputes_too(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (folder / "scaling_tools").mkdir()
+    (folder / "scaling_tools/gain.py").write_text("from .level import LEVEL\n")
+    (folder / "own.py").write_text(
+        "def level(intervals, features):\n    from scaling_tools import gain\n    return [gain.LEVEL]\n"
+    )
+    for level in (1, 2):
+        (folder / "scaling_tools/level.py").write_text(f"LEVEL = {level}\n")
+        build(folder, collapse="own:level")
+        assert lance.dataset(folder / "data/talks/test.lance").to_table()["face"][0][0].as_py() == [level]

@@ -60,6 +60,38 @@ def test_a_publish_that_stops_between_two_tables_is_completed_by_the_next_build(
     assert (len(lab.table("val")), lab.receipt["tables"]) == (32, {"train.lance": 2, "val.lance": 2})
 
 
+@pytest.mark.parametrize("stops_at", ["train.lance", "val.lance"])
+def test_a_publish_that_moves_sources_between_splits_never_shows_half_of_it(lab, monkeypatch, stops_at):
+    lab.add("a.mp4"), lab.add("b.mp4")
+
+    def list_as(*splits):
+        (lab.folder / "list.csv").write_text("path,split\nvideos/a.mp4,{}\nvideos/b.mp4,{}\n".format(*splits))
+
+    def frames():
+        return [lab.table(split)["frame"].to_pylist() for split in ("train", "val")]
+
+    list_as("train", "val")
+    lab.configure(sources=["list.csv"]).build()
+    (lab.out / "notes.txt").write_text("mine")
+    before, reader, commit = frames(), lance.dataset(lab.out / "train.lance"), tables.commit
+
+    def commit_and_stop(staged, table):
+        version = commit(staged, table)
+        if table.name == stops_at:
+            raise KeyboardInterrupt
+        return version
+
+    list_as("val", "train")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tables, "commit", commit_and_stop)
+        lab.build()
+    assert frames() == before
+    assert not lab.build().outcome.changed
+    assert frames() == before[::-1]
+    assert reader.to_table()["frame"].to_pylist() == before[0]
+    assert (lab.out / "notes.txt").read_text() == "mine"
+
+
 @pytest.mark.parametrize("lost", ["train.lance", "episodes.parquet", "receipt.json", "ledger.parquet", "."])
 def test_deleted_output_is_published_again_without_decoding(lab, lost):
     lab.add("a.mp4")
@@ -91,6 +123,6 @@ def test_a_folder_replaces_another(tmp_path, monkeypatch, can_exchange):
         (tmp_path / name).mkdir()
         (tmp_path / name / f"{name}.txt").touch()
     if not can_exchange:
-        monkeypatch.setattr(files, "_exchange", lambda *_: False)
+        monkeypatch.setattr(files, "exchange", lambda *_: False)
     files.replace(tmp_path / "new", tmp_path / "target")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["new.txt", "target"]

@@ -1,5 +1,6 @@
 """Finding the objects that no kept version needs, and removing them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -14,6 +15,7 @@ from datafactory.store.remote.claims import Claims, inside
 from datafactory.store.remote.layout import Places, is_table_data
 from datafactory.store.remote.lease import Lease
 from datafactory.store.remote.zarr_switch import is_chunk
+from datafactory.store.versions import outdated
 
 
 @dataclass
@@ -34,14 +36,16 @@ class BucketGarbage:
             transfers.abort_unfinished(f"{folder}/")
 
 
-def find_bucket_garbage(folder: BucketPath, keep: int) -> BucketGarbage:
+def find_bucket_garbage(
+    folder: BucketPath, keep: int, pointed_into: Collection[tuple[str, int]] = ()
+) -> BucketGarbage:
     """The versions before the newest `keep`, the data that only they use, and what stopped builds uploaded."""
     garbage, places, path = BucketGarbage(folder), Places(folder), cast(Path, folder)
     receipt, claims, numbers = read_receipt(path), Claims.read(folder), places.kept_numbers()
     if receipt is None or claims.unexposed in numbers:
         return garbage
-    older = [number for number in numbers if number < receipt.version]
-    garbage.versions = older[: max(len(older) - keep + 1, 0)]
+    old = outdated(numbers, receipt.version, keep)
+    garbage.versions = [number for number in old if (folder.name, number) not in pointed_into]
     staying = [number for number in numbers if number not in garbage.versions]
 
     in_versions = objects.walk(places.versions).items()
