@@ -48,6 +48,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
         os.environ.setdefault("LANCE_LOG", "error")
+        # Arrow's own allocator keeps what it frees, a quarter of the memory of a large build.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
             status = super().invoke(ctx)

@@ -17,12 +17,14 @@ from datafactory.bucket.threads import concurrently
 from datafactory.bucket.transfers import Copies
 from datafactory.errors import ConfigError
 from datafactory.pipeline.checks import AuditFailed, run_check
-from datafactory.store.files import sha256_of, walk_files
+from datafactory.store.files import sha256_of_each, walk_files
 from datafactory.store.inventory import damaged_files
 from datafactory.store.layout import SOURCES, downloads_of
 from datafactory.store.receipt import Check
 from datafactory.store.remote.inventory import suspicion
 from datafactory.wording import some
+
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
 def files_intact(folder: Path, deep: bool) -> Check:
@@ -54,28 +56,28 @@ class SourceFiles:
     def __init__(self, folder: Path, base: Path) -> None:
         self._downloads, self._base = downloads_of(folder), base
 
-    def candidates(self, name: str, url: str | None, size_bytes: int) -> list[Path]:
+    def candidates(self, name: str, url: str | None, size_bytes: int) -> list[str]:
         """A download goes by its size, since the stored URL lacks its secrets."""
         if url and is_s3(url):
             return self._copy_of(url)
         if url:
             return self._downloads_by_size[size_bytes]
-        unescaped = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: os.fsdecode(bytes.fromhex(byte[1])), name)
-        return [self._base / each for each in {name, unescaped} if (self._base / each).is_file()]
+        unescaped = _ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), name)
+        return list(filter(os.path.isfile, [os.path.join(self._base, each) for each in {name, unescaped}]))
 
-    def _copy_of(self, url: str) -> list[Path]:
+    def _copy_of(self, url: str) -> list[str]:
         """Whoever may read a dataset need not be allowed to read its sources."""
         copies = Copies(self._downloads)
         with suppress(BucketError, ConfigError):
             if not copies.last(url) and (stat := objects.head(url)):
                 copies.fetch(url, stat.etag, stat.st_size)
-        return list(filter(None, [copies.last(url)]))
+        return [str(copy)] if (copy := copies.last(url)) else []
 
     @cached_property
-    def _downloads_by_size(self) -> dict[int, list[Path]]:
+    def _downloads_by_size(self) -> dict[int, list[str]]:
         by_size = defaultdict(list)
         for name, stat in walk_files(self._downloads) if self._downloads.exists() else ():
-            by_size[stat.st_size].append(self._downloads / name)
+            by_size[stat.st_size].append(os.path.join(self._downloads, name))
         return by_size
 
 
@@ -92,11 +94,14 @@ def _hash_sources(folder: Path, base: Path) -> str:
     hashed = [row for row in dict.fromkeys(zip(*columns.values(), strict=True)) if row[3]]
     urls = list({url for _, url, _, _ in hashed if is_s3(url)})
     in_buckets = dict(zip(urls, concurrently(_hash_object, urls), strict=True))
+    copies = [[] if url in in_buckets else files.candidates(name, url, size) for name, url, size, _ in hashed]
+    on_disk = sha256_of_each(
+        {path: row[2] for row, paths in zip(hashed, copies, strict=True) for path in paths}
+    )
     problems = []
-    for name, url, size, sha256 in hashed:
-        copies = [] if url in in_buckets else files.candidates(name, url, size)
-        if in_buckets.get(url) != sha256 and not any(sha256_of(path) == sha256 for path in copies):
-            problems.append(f"{name} has {'changed' if copies or in_buckets.get(url) else 'vanished'}")
+    for (name, url, _, sha256), paths in zip(hashed, copies, strict=True):
+        if sha256 not in (found := [in_buckets.get(url), *map(on_disk.get, paths)]):
+            problems.append(f"{name} has {'changed' if any(found) else 'vanished'}")
     if problems:
         raise AuditFailed(some(problems, 20))
     return f"{len(hashed):,} sources have their recorded hash"

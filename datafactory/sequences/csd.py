@@ -34,6 +34,7 @@ _EXPECTED_METADATA = {
     "featureset bib citation": "",
     "dataset bib citation": "",
 }
+_ARRAYS = (b"intervals", b"features", b"mask")
 _HDF5_ERRORS = (OSError, RuntimeError, KeyError, TypeError, UnicodeError)
 
 
@@ -73,14 +74,12 @@ class CsdFile(Sequence):
     def unchecked(self, key: str) -> Entry:
         """An entry whose times may be reversed or NaN, for a caller that checks or repairs them."""
         with self._reading("it"):
-            group, arrays = self._data[key], {}
-            for name in ("intervals", "features", "mask"):
-                if (
-                    isinstance(group, h5py.Group)
-                    and name in group
-                    and isinstance(item := group[name], h5py.Dataset)
-                ):
-                    arrays[name] = read_array(item)
+            group = h5py.h5o.open(self._data.id, key.encode())
+            names = filter(group.links.exists, _ARRAYS) if isinstance(group, h5py.h5g.GroupID) else ()
+            items = {name.decode(): h5py.h5o.open(group, name) for name in names}
+            arrays = {
+                name: read_array(item) for name, item in items.items() if isinstance(item, h5py.h5d.DatasetID)
+            }
         entry, mask = as_entry(arrays), arrays.get("mask")
         if mask is None or mask.shape != (len(entry.intervals),):
             return entry

@@ -19,9 +19,11 @@ from datafactory.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.store.blobs import Blob, Blobs
 from datafactory.workers import beat
 
-INDEX_VERSION = TRACK_VERSION = 1
+INDEX_VERSION, TRACK_VERSION = 1, 2
 
-Place = tuple[Path, int]
+Layout = tuple[str, tuple[int, ...]]
+"""An array's type and shape."""
+Place = tuple[Path, int, list[Layout]]
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,16 @@ def index_file(task: IndexTask, blobs: Blobs) -> Index:
 
 
 class StoredTrack(msgspec.Struct, frozen=True):
-    """A track's arrays lie end to end, as .npy, from `offset` in a blob that a batch of tracks shares."""
+    """A track's intervals, mask and features lie end to end from `offset` in a blob that a batch of tracks shares."""
 
     facts: Facts
     intervals_sha256: str
     offset: int
+    layouts: list[Layout]
     blobs: list[Blob]
 
     def place(self, blobs: Blobs) -> Place:
-        return blobs.path(self.blobs[0]), self.offset
+        return blobs.path(self.blobs[0]), self.offset, self.layouts
 
     def load(self, blobs: Blobs) -> Track:
         intervals, mask, features = _arrays(self.place(blobs), 3)
@@ -74,9 +77,13 @@ class StoredTrack(msgspec.Struct, frozen=True):
 
 
 def _arrays(place: Place, count: int) -> list[np.ndarray]:
-    with open(place[0], "rb") as pack:
-        pack.seek(place[1])
-        return [np.load(pack) for _ in range(count)]
+    path, offset, layouts = place
+    arrays = [np.empty(shape, dtype) for dtype, shape in layouts[:count]]
+    with open(path, "rb") as pack:
+        pack.seek(offset)
+        if any(pack.readinto(array.data) != array.nbytes for array in arrays if array.size):
+            raise OSError(f"{path} is cut short")
+    return arrays
 
 
 @dataclass(frozen=True)
@@ -113,9 +120,10 @@ def make_tracks(tasks: list[TrackTask], blobs: Blobs) -> Iterator[StoredTrack | 
             digest = hashlib.sha256(
                 track.intervals.dtype.str.encode() + track.intervals.tobytes()
             ).hexdigest()
-            results.append(StoredTrack(track.facts, digest, pack.tell(), kept))
-            for array in (track.intervals, track.mask, track.features):
-                np.save(pack, np.ascontiguousarray(array))
+            arrays = (track.intervals, track.mask, track.features)
+            layouts = [(array.dtype.str, array.shape) for array in arrays]
+            results.append(StoredTrack(track.facts, digest, pack.tell(), layouts, kept))
+            pack.writelines(array.tobytes() for array in arrays)
             beat()
     kept.append(blobs.keep(draft))
     yield from results

@@ -5,17 +5,32 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from datafactory.bucket.path import BucketPath
+from datafactory.bucket.threads import concurrently
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 
 
-def sha256_of(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+_HASHED_AT_ONCE = 1 << 17
+
+
+def sha256_of(path: str | Path, on_block: Callable[[], None] = lambda: None) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(_HASHED_AT_ONCE):
+            digest.update(block)
+            on_block()
+    return digest.hexdigest()
+
+
+def sha256_of_each(sizes: Mapping[str, int]) -> dict[str, str]:
+    """The hash of each path. Large files share the cores; for small ones, threads only get in each other's way."""
+    large = [path for path, size_bytes in sizes.items() if size_bytes > _HASHED_AT_ONCE]
+    hashes = dict(zip(large, concurrently(sha256_of, large, min(os.cpu_count() or 1, 16)), strict=True))
+    return {path: hashes.get(path) or sha256_of(path) for path in sizes}
 
 
 def flush(path: str | Path) -> None:

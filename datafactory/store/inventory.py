@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.bucket.path import BucketPath
-from datafactory.store.files import flush, sha256_of, walk_files
+from datafactory.store.files import flush, sha256_of, sha256_of_each, walk_files
 from datafactory.store.layout import FILES, RECEIPT
 from datafactory.store.remote.inventory import damaged_objects
 
@@ -47,7 +47,8 @@ def damaged_files(folder: Path, deep: bool = False) -> Iterator[tuple[str, str]]
     if isinstance(folder, BucketPath):
         yield from damaged_objects(folder, inventory, deep)
         return
-    for name, size, mtime_ns, sha256 in inventory:
+    suspects: dict[str, int] = {}
+    for name, size, mtime_ns, _ in inventory:
         path = os.path.join(folder, name)
         try:
             stat = os.stat(path)
@@ -56,5 +57,9 @@ def damaged_files(folder: Path, deep: bool = False) -> Iterator[tuple[str, str]]
             continue
         if stat.st_size != size:
             yield name, f"has {stat.st_size:,} bytes instead of {size:,}"
-        elif (deep or stat.st_mtime_ns != mtime_ns) and sha256_of(path) != sha256:
+        elif deep or stat.st_mtime_ns != mtime_ns:
+            suspects[path] = size
+    hashes = sha256_of_each(suspects)
+    for name, _, _, sha256 in inventory:
+        if hashes.get(os.path.join(folder, name), sha256) != sha256:
             yield name, "has changed content"

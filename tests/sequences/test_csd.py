@@ -17,7 +17,7 @@ GOOD = rows([[0, 1], [1, 2]], [[1, 2], [3, 4]])
     chunks=st.tuples(st.integers(1, 50), st.integers(1, 14)),
     dtype=st.sampled_from(["<f4", ">f8", "f2", "i2", "u1", "S3"]),
     filters=st.sampled_from([{}, {}, {}, {"shuffle": True}, {"fletcher32": True}]),
-    written=st.sampled_from([None, None, 1]),
+    written=st.sampled_from([None, None, 1, 0]),
 )
 def test_the_fast_reader_gives_what_hdf5_gives(shape, chunks, dtype, filters, written):
     values = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
@@ -26,7 +26,7 @@ def test_the_fast_reader_gives_what_hdf5_gives(shape, chunks, dtype, filters, wr
         dataset = file.create_dataset("x", shape, dtype, **options)
         dataset[:written] = values[:written]
         file.flush()
-        np.testing.assert_array_equal(read_array(dataset), dataset[()], strict=True)
+        np.testing.assert_array_equal(read_array(dataset.id), dataset[()], strict=True)
 
 
 @pytest.mark.parametrize("compression", [None, 9])

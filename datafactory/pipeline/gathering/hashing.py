@@ -1,6 +1,5 @@
 """Hashing a source once: the result is remembered by its path, size and modification time."""
 
-import hashlib
 import os
 
 from datafactory.errors import BadInput
@@ -8,6 +7,7 @@ from datafactory.pipeline.items import Item, Stage, one_by_one
 from datafactory.pipeline.source import Source
 from datafactory.store.blobs import Blobs
 from datafactory.store.cache import cache_key
+from datafactory.store.files import sha256_of
 from datafactory.workers import beat
 
 
@@ -17,15 +17,10 @@ def hash_item(source: Source) -> Item:
 
 
 def _hash_file(path: str, _: Blobs) -> str:
-    digest = hashlib.sha256()
     try:
-        with open(path, "rb", buffering=0) as file:
-            while block := file.read(1 << 17):
-                digest.update(block)
-                beat()
+        return sha256_of(path, beat)
     except OSError as error:
         raise BadInput(f"cannot be read: {error.strerror}") from None
-    return digest.hexdigest()
 
 
 HASH = Stage("Hashing", one_by_one(_hash_file), str, "bytes", (0.25, 2), preparatory=True, counts=False)
