@@ -10,7 +10,7 @@ from datafactory.errors import BadInput
 from datafactory.sources import captions
 from datafactory.sources.client import Client
 from datafactory.sources.copies import Slot, replace_durably
-from datafactory.sources.hosts import Failure
+from datafactory.sources.hosts import FetchError
 from datafactory.sources.playlists import Info
 from datafactory.sources.transfer import Transfer
 from datafactory.sources.urls import redact
@@ -27,7 +27,7 @@ def fetch_captions(client: Client, slot: Slot, url: str, info: Info, language: s
             target = captions.copy_path(slot.path, language, f".{track['ext']}")
             replace_durably(_download(client, info, track, folder), str(target))
         captions.copy_path(slot.path, language, captions.FAILED).unlink(missing_ok=True)
-    except (Failure, BadInput) as error:
+    except (FetchError, BadInput) as error:
         captions.note_failure(slot.path, [language], redact(str(error), url, (track or {}).get("url") or url))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -43,7 +43,7 @@ def _download(client: Client, info: Info, track: Info, folder: str) -> str:
     transfer = Transfer(client, stream, folder, lambda *_: None)
     try:
         return transfer.attempt()
-    except Failure as failure:
+    except FetchError as failure:
         if not failure.transient or failure.wait_seconds:
             raise
     return transfer.attempt()

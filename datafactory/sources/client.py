@@ -1,4 +1,4 @@
-"""yt-dlp, set up to be silent, stoppable and strict, with its errors turned into `Failure`."""
+"""yt-dlp, set up to be silent, stoppable and strict, with its errors turned into `FetchError`."""
 
 import io
 import re
@@ -13,7 +13,7 @@ from yt_dlp.networking import Response
 from yt_dlp.networking.exceptions import CertificateVerifyError, HTTPError, TransportError
 from yt_dlp.utils import ContentTooShortError, YoutubeDLError, remove_terminal_sequences, unified_timestamp
 
-from datafactory.sources.hosts import Failure, Stopped
+from datafactory.sources.hosts import FetchError, Stopped
 
 TIMEOUT_SECONDS = 30
 
@@ -88,7 +88,7 @@ class Client(YoutubeDL):
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turn yt-dlp's errors into a `Failure` with its reason, and whether another try may help."""
+        """Turn yt-dlp's errors into a `FetchError` with its reason, and whether another try may help."""
         self._network_error = None
         try:
             yield
@@ -99,14 +99,16 @@ class Client(YoutubeDL):
             cause = self._network_error
             if isinstance(cause, HTTPError):
                 transient = cause.status in (408, 429) or cause.status >= 500
-                raise Failure(
+                raise FetchError(
                     reason, transient=transient, wait_seconds=_retry_after(cause.response)
                 ) from None
             # yt-dlp reports a transfer that broke off as text, with no exception behind it.
             lost = "Got error: " in text or isinstance(
                 cause or _cause(error), TransportError | ContentTooShortError
             )
-            raise Failure(reason, transient=lost and not isinstance(cause, CertificateVerifyError)) from None
+            raise FetchError(
+                reason, transient=lost and not isinstance(cause, CertificateVerifyError)
+            ) from None
 
 
 def _cause(error: BaseException) -> BaseException:

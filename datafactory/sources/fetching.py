@@ -13,7 +13,7 @@ from datafactory.sources.caption_fetching import fetch_captions
 from datafactory.sources.captions import is_settled
 from datafactory.sources.client import Client
 from datafactory.sources.copies import Member, Need, Slot
-from datafactory.sources.hosts import Failure, Host
+from datafactory.sources.hosts import FetchError, Host
 from datafactory.sources.playlists import Entry, Info
 from datafactory.sources.streams import Stream, choose_streams
 from datafactory.sources.suffixes import VIDEO_SUFFIXES, split_suffix
@@ -34,7 +34,7 @@ class Fetch:
     on_bytes: Callable[[int, int], None]
 
     def run(self) -> tuple[str, bool] | list[Entry]:
-        """The copy's path and whether it is new, or a playlist's videos. Raises `Failure`."""
+        """The copy's path and whether it is new, or a playlist's videos. Raises `FetchError`."""
         with self._locked():
             if path := self.slot.complete(self.need):  # another process has just fetched it
                 return path, False
@@ -76,25 +76,25 @@ class Fetch:
             else:
                 info = self.client.process_ie_result(dict(self.entry), download=False)
             if not info:
-                raise Failure("yt-dlp found no video there")
+                raise FetchError("yt-dlp found no video there")
             if not playlists.is_playlist(info):
                 return info
             found = list(
                 {url_key(entry.url): entry for entry in playlists.entries(self.client, info)}.values()
             )
             if not found:
-                raise Failure("the playlist is empty")
+                raise FetchError("the playlist is empty")
             if self.entry is None:
                 return found
             if len(found) == 1:
                 info = self.client.process_ie_result(dict(found[0].info), download=False)
             if not info or playlists.is_playlist(info):
-                raise Failure("this item of a playlist is itself a playlist. List it in `sources`")
+                raise FetchError("this item of a playlist is itself a playlist. List it in `sources`")
             return info
 
     def _video(self, info: Info, short_edge: int) -> str:
         if info.get("is_live") or info.get("live_status") in ("is_live", "is_upcoming"):
-            raise Failure("this is a live stream. Build again when it has ended")
+            raise FetchError("this is a live stream. Build again when it has ended")
         streams, quality = choose_streams(info.get("formats") or [info], short_edge, self.need.audio)
         files = self._transfer([info | stream for stream in streams])
         if len(files) == 2:

@@ -24,7 +24,7 @@ class Stopped(BaseException):
     """The caller has left. This is no `Exception`, so that yt-dlp's handlers let it through."""
 
 
-class Failure(Exception):
+class FetchError(Exception):
     """A URL could not be fetched. A `transient` cause, such as a 429 or a lost connection, may pass."""
 
     def __init__(
@@ -49,14 +49,14 @@ class Host:
     def retry(self, url: str, action: Callable[[], T]) -> T:
         """Run the action until it works, fails for good, or stops getting anywhere."""
         if self.failures_in_a_row >= GIVE_UP_AFTER:
-            raise Failure(f"not tried, since its host keeps failing: {self.last_reason}", transient=True)
+            raise FetchError(f"not tried, since its host keeps failing: {self.last_reason}", transient=True)
         tries, delay = 0, 0.0
         while True:
             if self.stop.wait(max(delay, self.not_before - time.monotonic())):
                 raise Stopped
             try:
                 return action()
-            except Failure as failure:
+            except FetchError as failure:
                 if not failure.transient:
                     self.failures_in_a_row = 0
                     raise

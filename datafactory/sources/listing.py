@@ -1,28 +1,23 @@
 """Turn the config's `sources` into one record for each file, URL or manifest row."""
 
 import os
-import stat
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from datafactory.bucket.address import is_s3
-from datafactory.bucket.objects import Stat
 from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, ConfigError
+from datafactory.sources.findings import Findings
 from datafactory.sources.folders import folder_id, folder_ids, printable, walk
-from datafactory.sources.globs import Exclusions, Glob, absolute, has_wildcard, posix
-from datafactory.sources.listed import Listed, Listing
+from datafactory.sources.globs import Glob, absolute, has_wildcard, posix
+from datafactory.sources.listed import Listing
 from datafactory.sources.objects import Lookups, walk_objects
 from datafactory.sources.spelling import address_of, respell
 from datafactory.sources.suffixes import split_suffix
 from datafactory.sources.text import open_text
-from datafactory.sources.urls import public_url, scheme_of, url_key
-
-if TYPE_CHECKING:
-    from datafactory.sources.manifests import Row
+from datafactory.sources.urls import public_url, scheme_of
 
 _MANIFEST_SUFFIXES = (".csv", ".tsv")
 _LIST_SUFFIXES = (".txt", *_MANIFEST_SUFFIXES)
@@ -42,26 +37,23 @@ def list_sources(
     `suffixes` (such as `.mp4`) picks the files in folders, and `skip_dirs` are never entered.
     Raises `ConfigError` for an entry that is missing, unreadable or empty.
     """
-    lister = _Lister(os.path.abspath(base), suffixes, exclude, skip_dirs)
+    start = os.path.abspath(base)
+    found = Findings(start, exclude)
+    lister = _Lister(start, suffixes, found, skip_dirs)
     for entry in entries:
-        lister.add(entry, lister.base)
-    return lister.finish()
+        lister.add(entry, start)
+    return found.finish()
 
 
 class _Lister:
     def __init__(
-        self, base: str, suffixes: frozenset[str], exclude: Sequence[str], skip_dirs: Sequence[Path]
+        self, base: str, suffixes: frozenset[str], found: Findings, skip_dirs: Sequence[Path]
     ) -> None:
-        self.base = base
-        self._prefix = os.path.join(base, "")
-        self._suffixes = suffixes
-        self._exclusions = Exclusions(exclude, base) if exclude else None
+        self._base, self._suffixes, self._found = base, suffixes, found
         self._closed = folder_ids(path for path in skip_dirs if not is_s3(path))
         self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_s3(path))
         self._lookups = Lookups()
         self._lists_read: set[str] = set()
-        self._sources: dict[object, Listed] = {}
-        self._skipped: dict[str, str] = {}
 
     def add(self, entry: str, start: str, origin: str = "sources") -> None:
         """Add one entry, whose relative paths begin at `start`. `origin` says where it is written."""
@@ -71,7 +63,7 @@ class _Lister:
             self._add_objects(url, origin)
             return
         if scheme_of(entry):
-            self._keep(self._url(entry.strip(), origin))
+            self._found.keep(self._found.url(entry.strip(), origin))
             return
         path = absolute(entry, start)
         if os.path.isdir(path):
@@ -87,81 +79,6 @@ class _Lister:
                 "Correct the path, or connect its drive."
             )
 
-    def finish(self) -> Listing:
-        sources = list(self._sources.values())
-        if self._skipped and not sources:
-            name, reason = next(iter(self._skipped.items()))
-            raise ConfigError(f"sources: nothing is left to build. For one, {name} is {reason}.")
-        if self._skipped:  # a file that its folder skips may also be named outright
-            for source in sources:
-                self._skipped.pop(source.name, None)
-        return Listing(sources, list(self._skipped.items()))
-
-    def _name(self, path: str) -> str:
-        return printable(posix(path.removeprefix(self._prefix)))
-
-    def _excluded(self, path: str, listed: str) -> str | None:
-        """Why `exclude` leaves out this path, which was found at or under the `listed` one."""
-        if self._exclusions is None:
-            return None
-        above = self.base if path.startswith(self._prefix) else os.path.dirname(listed)
-        return self._exclusions.reason_for_file(path, posix(path[len(above) :]))
-
-    def _keep(self, source: Listed | None, row: "Row | None" = None) -> None:
-        """Keep a source once. What a manifest says of a whole file replaces a plain mention of it."""
-        if source is None:
-            return
-        key = source.path or (url_key(source.url) if source.url else source.name)
-        if row is None or not (details := row.details()):
-            known = self._sources.setdefault(key, source)
-            if source.folders and not known.folders:
-                self._sources[key] = msgspec.structs.replace(known, folders=source.folders)
-            return
-        source = msgspec.structs.replace(source, **details)
-        if row.start is None and row.end is None:
-            known = self._sources.setdefault(key, source)
-            said = (known.label, known.split, known.group)
-            if said == (row.label, row.split, row.group):
-                return
-            if not any(said):
-                self._sources[key] = msgspec.structs.replace(source, folders=known.folders)
-                return
-        self._sources.setdefault((key, *details.items()), source)
-
-    def _url(self, url: str, origin: str) -> Listed | None:
-        name = printable(public_url(url))
-        if scheme_of(url) not in ("http", "https"):
-            raise ConfigError(
-                f"{origin}: cannot fetch {name}. Give a path, or an http://, https:// or s3:// URL."
-            )
-        if self._exclusions and (reason := self._exclusions.reason_for_url(url)):
-            self._skipped[name] = reason
-            return None
-        return Listed(name, url=url)
-
-    def _file(self, path: str, listed: str, folders: tuple[str, ...] = ()) -> Listed | None:
-        name = self._name(path)
-        if reason := self._excluded(path, listed):
-            self._skipped[name] = reason
-            return None
-        try:
-            status = os.stat(path)
-        except OSError as error:
-            what = "the link's target" if os.path.islink(path) else "the file"
-            return Listed(name, path, folders=folders, problem=f"cannot open {what}: {error.strerror}")
-        problem = None if stat.S_ISREG(status.st_mode) else "not a regular file"
-        return Listed(name, path, None, status.st_size, status.st_mtime_ns, folders, problem)
-
-    def _object(
-        self, url: str, listed: str, found: Stat | None, folders: tuple[str, ...] = ()
-    ) -> Listed | None:
-        if reason := self._excluded(url, listed):
-            self._skipped[url] = reason
-            return None
-        if found is None:
-            return Listed(url, problem="there is no such object")
-        return Listed(url, size=found.st_size, folders=folders, etag=found.etag)
-
     def _add_objects(self, url: str, origin: str) -> None:
         """An object, a prefix or a glob."""
         if self._lookups.get(url):
@@ -169,7 +86,7 @@ class _Lister:
             return
         folder, glob, glob_suffix = url.rstrip("/"), None, ""
         if has_wildcard(url) and not locate(folder).is_dir():
-            glob, glob_suffix = Glob(url, self.base), split_suffix(f"_{os.path.basename(url)}")[1]
+            glob, glob_suffix = Glob(url, self._base), split_suffix(f"_{os.path.basename(url)}")[1]
             folder = glob.folder
         if f"{folder}/".startswith(self._closed_prefixes):
             raise ConfigError(
@@ -184,9 +101,9 @@ class _Lister:
             if suffix == glob_suffix and suffix in _LIST_SUFFIXES:
                 self._add_named_file(address)
             elif suffix in suffixes:
-                self._keep(self._object(address, folder, status, folders))
+                self._found.keep(self._found.bucket_object(address, folder, status, folders))
             else:
-                self._skip_unknown(address, folder, suffix)
+                self._found.skip_unknown(address, folder, suffix)
         if not found:
             raise ConfigError(
                 f"{origin}: {url} has no source files (such as {_examples(suffixes)}). Correct it."
@@ -199,15 +116,13 @@ class _Lister:
             else self._suffixes
         )
 
-    def _skip_unknown(self, path: str, listed: str, suffix: str) -> None:
-        unknown = f"not a known type ({printable(suffix) or 'no suffix'}): list it by name to use it"
-        self._skipped[self._name(path)] = self._excluded(path, listed) or unknown
-
     def _add_named_file(self, path: str) -> None:
         suffix = split_suffix(path)[1]
         if suffix not in _LIST_SUFFIXES or suffix in self._suffixes:
-            self._keep(
-                self._object(path, path, self._lookups.get(path)) if is_s3(path) else self._file(path, path)
+            self._found.keep(
+                self._found.bucket_object(path, path, self._lookups.get(path))
+                if is_s3(path)
+                else self._found.file(path, path)
             )
         elif (real := os.path.realpath(path)) not in self._lists_read:
             self._lists_read.add(real)
@@ -225,8 +140,8 @@ class _Lister:
         def may_enter(folders: tuple[str, ...], path: str) -> bool:
             if glob and not glob.may_enter(len(folders), os.path.basename(path)):
                 return False
-            if not os.access(path, os.R_OK | os.X_OK) and (reason := self._excluded(path, folder)):
-                self._skipped[self._name(path)] = reason
+            if not os.access(path, os.R_OK | os.X_OK) and (reason := self._found.excluded(path, folder)):
+                self._found.skip(path, reason)
                 return False
             return True
 
@@ -241,9 +156,9 @@ class _Lister:
                 self._add_named_file(path)
             elif suffix in suffixes or (entry.is_symlink() and not os.path.exists(path)):
                 found = True  # a dead link may be a whole folder on a drive that is not there
-                self._keep(self._file(path, folder, folders))
+                self._found.keep(self._found.file(path, folder, folders))
             else:
-                self._skip_unknown(path, folder, suffix)
+                self._found.skip_unknown(path, folder, suffix)
         if not found:
             examples = _examples(suffixes)
             raise ConfigError(
@@ -277,16 +192,16 @@ class _Lister:
         for row in rows:
             if url := address_of(row.source, start):
                 listed = start if url.startswith(start) else url
-                self._keep(self._object(url, listed, self._lookups.get(url)), row)
+                self._found.keep(self._found.bucket_object(url, listed, self._lookups.get(url)), row)
                 continue
             if scheme_of(row.source):
-                self._keep(self._url(row.source, f"{printable(path)}, line {row.line}"), row)
+                self._found.keep(self._found.url(row.source, f"{printable(path)}, line {row.line}"), row)
                 continue
             file = absolute(respell(row.source, start), start)
-            source = self._file(file, start if file.startswith(start) else file)
+            source = self._found.file(file, start if file.startswith(start) else file)
             if source and not source.problem and not os.access(file, os.R_OK):
                 source = msgspec.structs.replace(source, problem="cannot open the file: Permission denied")
-            self._keep(source, row)
+            self._found.keep(source, row)
 
 
 def _examples(suffixes: frozenset[str]) -> str:

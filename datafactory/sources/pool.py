@@ -14,7 +14,7 @@ import msgspec
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.sources.captions import note_failure
 from datafactory.sources.copies import Download, Need, Slot, stored_playlist
-from datafactory.sources.hosts import Failure, Host, HostQueue, Stopped
+from datafactory.sources.hosts import FetchError, Host, HostQueue, Stopped
 from datafactory.sources.request import Elsewhere, Found, Request
 from datafactory.sources.urls import host_of, public_url, redact, url_key
 
@@ -161,13 +161,13 @@ class Pool:
 
     def _fall_back(self, job: _Job, error: Exception) -> list[Download]:
         """What we have of a URL that failed: the playlist as it was, a smaller copy, or only the reason."""
-        expected = isinstance(error, Failure | BadInput | OSError)
+        expected = isinstance(error, FetchError | BadInput | OSError)
         reason = redact(
             str(error) if expected else f"{type(error).__name__}: {error}", job.url, job.listed_url
         )
         if job.entry is None and (stored := stored_playlist(job.url, self._folder, self._need, reason)):
             return stored
-        gone = isinstance(error, Failure) and not error.transient
+        gone = isinstance(error, FetchError) and not error.transient
         slot = Slot(self._folder, url_key(job.url))
         if path := slot.find(self._need, or_smaller=gone):
             with suppress(OSError):

@@ -15,7 +15,7 @@ from yt_dlp.networking import Response
 from yt_dlp.utils import int_or_none
 
 from datafactory.sources.client import Client
-from datafactory.sources.hosts import Failure
+from datafactory.sources.hosts import FetchError
 from datafactory.sources.streams import Stream
 
 _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
@@ -39,7 +39,7 @@ class Transfer:
         self._furthest = 0
 
     def attempt(self) -> str:
-        """The finished file's path, or a `Failure`."""
+        """The finished file's path, or a `FetchError`."""
         self._folder.mkdir(parents=True, exist_ok=True)
         if self._segmented:
             for leftover in (*self._folder.glob("*.part"), *self._folder.glob("*.ytdl")):
@@ -53,10 +53,10 @@ class Transfer:
             with self._client.explained():
                 finished, _ = self._client.dl(str(self._file), self._stream)
             if not finished:
-                raise Failure("yt-dlp could not finish the download", transient=True)
+                raise FetchError("yt-dlp could not finish the download", transient=True)
             self._check_length()
             self._refuse_web_page()
-        except Failure as failure:
+        except FetchError as failure:
             failure.advanced = self._furthest > before
             raise
         finally:
@@ -85,7 +85,7 @@ class Transfer:
     def _start_again(self, response: Response) -> None:
         response.close()
         self._part.unlink(missing_ok=True)
-        raise Failure("the file changed on the server while it was being downloaded", transient=True)
+        raise FetchError("the file changed on the server while it was being downloaded", transient=True)
 
     def _expected_length(self) -> int | None:
         return (
@@ -97,7 +97,7 @@ class Transfer:
         size, expected = self._file.stat().st_size, self._expected_length()
         if expected is not None and size != expected:
             os.replace(self._file, self._part)
-            raise Failure(f"the server sent {size} of {expected} bytes", transient=True)
+            raise FetchError(f"the server sent {size} of {expected} bytes", transient=True)
 
     def _refuse_web_page(self) -> None:
         """A login or error page sent with status 200 would otherwise be kept as the file for ever."""
@@ -105,4 +105,6 @@ class Transfer:
             head = file.read(512)
         if _WEB_PAGE.match(head):
             self._file.unlink()
-            raise Failure("the server sent a web page and not the file. If it wants a login, set `cookies`")
+            raise FetchError(
+                "the server sent a web page and not the file. If it wants a login, set `cookies`"
+            )

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from datafactory.errors import BadInput
 from datafactory.pipeline.dispatch import count_loss
-from datafactory.sources.hosts import Failure, Host, Stopped
+from datafactory.sources.hosts import FetchError, Host, Stopped
 from datafactory.sources.request import Elsewhere, Found, Request
 from datafactory.workers.pool import Task, Workers
 
@@ -70,7 +70,7 @@ def _fetch_on(nodes: Workers, request: Request, host: Host, on_bytes: Callable[[
         elif not report.error:
             break
         elif crashed:
-            raise Failure(f"failed twice: {report.error}", transient=True)
+            raise FetchError(f"failed twice: {report.error}", transient=True)
         else:
             crashed = True
     if state.failures_in_a_row > before.failures_in_a_row:
@@ -79,7 +79,7 @@ def _fetch_on(nodes: Workers, request: Request, host: Host, on_bytes: Callable[[
     elif not state.transient:
         host.failures_in_a_row = 0
     if state.found is None:
-        raise Failure(state.error or "the download failed", transient=state.transient)
+        raise FetchError(state.error or "the download failed", transient=state.transient)
     return state.found
 
 
@@ -103,7 +103,7 @@ def _fetch(request: Request, known: _State) -> Iterator[_State]:
     match fetching.exception():
         case None:
             yield replace(last, found=fetching.result())
-        case Failure() as error:
+        case FetchError() as error:
             yield replace(last, error=str(error), transient=error.transient)
         case BadInput() | OSError() as error:
             yield replace(last, error=str(error))
