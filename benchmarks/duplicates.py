@@ -1,6 +1,6 @@
 """Recall and false merges of the search for near-duplicates, on edited copies of real files, and its speed.
 
-The thresholds were chosen with `--tuning`, which uses other footage and other edits.
+The thresholds were chosen with `--set tuning` and `--set more_tuning`, which have other clips and other edits.
 """
 
 import argparse
@@ -32,9 +32,12 @@ VIDEOS = {
     "slides_talk_1080p_123s.mp4 camera_person_10s_data_streams.mp4 action_clip_mpeg4.avi android_720p_rot270.mp4 "
     "nasa_two_videos_audio_subs.mp4 vp9_10bit.webm interlaced.h264 phone_hlg_editlist_rot90.mp4 sar_2x1.mp4 "
     "av1_hdr10_pq.mp4 pixel_two_video_tracks.mp4",
-    "held_out": "phone_720p_rot180_90000fps.mp4 vfr_extreme.mp4 hevc.ts "
+    "more_tuning": "phone_720p_rot180_90000fps.mp4 vfr_extreme.mp4 hevc.ts "
     "burned_counter_2997_as_25fps.mp4 mpeg1_sar64x45.mpg vp9_odd_161x121.webm vp8_30s.webm@16 "
     "slides_talk_1080p_123s.mp4@72 camera_cars_30s.mp4@14",
+    "held_out": "android_hlg10.mp4 android_slow_motion.mp4 av1.mkv hevc_1080p_burned_frame_numbers.mp4 "
+    "iphone14* iphone4s* negative_pts_discard.mp4 rot0.mov rot90.mov rot180.mov rot270.mov start_at_8s.mp4 "
+    "ts_starts_mid_gop.ts vp9_resolution_change.ivf",
 }
 
 
@@ -59,7 +62,7 @@ EDITS = {
         "watermarked across": (text("example.org", "(w-tw)/2", "h*0.6", 0.11, 0.4), 8),
         "trimmed": ("trim=start=0.47:end=5,setpts=PTS-STARTPTS", 8),
     },
-    "held_out": {
+    "more_tuning": {
         "re-encoded": ("eq=brightness=0.02:saturation=1.2", 18),
         "rescaled": ("scale=iw*0.6:ih*0.55:flags=area", 10),
         "cropped": (crop(0.04, 0.04, 0.04, 0.04), 10),
@@ -72,6 +75,19 @@ EDITS = {
             14,
         ),
     },
+    "held_out": {
+        "re-encoded": ("eq=gamma=1.08,noise=alls=4", 20),
+        "rescaled": ("scale=iw*0.5:-1:flags=bilinear", 12),
+        "cropped": (crop(0.06, 0.03, 0.03, 0.05), 12),
+        "letterboxed": ("pad=iw+1:ih*1.3:0:ih*0.15", 12),
+        "watermarked": (text("clips.tv", 8, "h-th-8", 0.1, 0.9), 12),
+        "watermarked across": (text("DRAFT 2", "(w-tw)/2", "h*0.3", 0.12, 0.35), 12),
+        "trimmed": ("trim=start=0.2:end=3.5,setpts=PTS-STARTPTS", 12),
+        "all at once": (
+            crop(0, 0.03, 0.04, 0.02) + ",scale=iw*0.7:-1," + text("via feed", "w-tw-6", 6, 0.08, 0.8),
+            16,
+        ),
+    },
 }
 
 
@@ -82,7 +98,7 @@ def ffmpeg(*words):
 def pictures(which: str):
     """Whole photos, and tiles of the large tuning ones that do not overlap. Tiles of empty sky are left out."""
     media = corpus() / "media"
-    if which == "held_out":
+    if which != "tuning":
         for example in read_examples(media / "tfrecord/raccoon_test.record"):
             yield ImageOps.contain(
                 Image.open(io.BytesIO(example["image/encoded"][0])).convert("RGB"), (320, 320)
@@ -121,8 +137,11 @@ def make_inputs(folder: Path, which: str) -> None:
         name, _, start = entry.partition("@")
         seek = ["-ss", start] if start else []
         scale = "scale=iw*sar:ih,scale=320:-2,setsar=1,format=yuv420p"
+        if which == "held_out":  # Several last under a second, which would leave nothing to trim.
+            scale += ",tpad=stop_mode=clone:stop_duration=1"
+        (file,) = (corpus() / "media/video").glob(name)
         encode = ["-map", "0:v:0", "-t", 8, "-vf", scale, "-r", 30, "-preset", "ultrafast"]
-        ffmpeg(*seek, "-i", corpus() / "media/video" / name, *encode, folder / f"video/{Path(name).stem}.mp4")
+        ffmpeg(*seek, "-i", file, *encode, folder / f"video/{file.stem}.mp4")
     for original in sorted(folder.glob("*/*")):
         make_copies(original, EDITS[which])
 
@@ -191,10 +210,10 @@ def speed(count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--set", choices=list(VIDEOS), default="held_out")
     parser.add_argument("--items", type=int, default=100_000, help="for the speed of the search; 0 skips it")
     options = parser.parse_args()
-    which = "tuning" if options.tuning else "held_out"
+    which = options.set
     folder = WORK / "duplicates" / which
     if not (folder / "datafactory.yaml").exists():
         shutil.rmtree(folder, ignore_errors=True)

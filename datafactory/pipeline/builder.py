@@ -123,8 +123,9 @@ class Builder(ABC, Generic[Config]):
         staged = self.build.scratch / "staged"
         staged.mkdir()
         try:
-            draft.write(staged)
             pq.write_table(table, staged / SOURCES, row_group_size=ROWS_AT_ONCE)
+            del table  # The audits need the room.
+            draft.write(staged)
             self.ledger.write(staged)
             self.publisher.prepare(staged)
             receipt.checks = self.run_checks(staged, receipt)
