@@ -19,6 +19,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+# A run that is launched in the UI would wait up to 5 seconds.
+run_queue:
+  dequeue_interval_seconds: 1
 # Capturing a run's output would take the terminal away from the progress bar.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
