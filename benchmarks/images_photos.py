@@ -13,9 +13,9 @@ def main() -> None:
     count = parser.parse_args().count
     images = photos(count)
     folder = project("build-photos", images)
-    for path in images.glob("*/*"):  # Both tools then read from the page cache.
-        path.read_bytes()
+    harness.warm(images)  # Each tool reads from the page cache.
     theirs = harness.run(peer("write", images, folder / "lmdb"))
+    harness.warm(images)
     ours = harness.run([*harness.DATAFACTORY, "build"], cwd=folder)
     harness.report(f"{count:,} photos: ImageFolder script", theirs.seconds, "s")
     harness.report(f"{count:,} photos: datafactory build", ours.seconds, "s")
