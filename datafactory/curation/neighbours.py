@@ -1,5 +1,6 @@
 """Looking fingerprints up: an index proposes neighbours, textures weed them out, and the rest are compared."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -45,7 +46,9 @@ class Neighbours:
     ) -> None:
         self._prints, self._threads, self._beat = prints, threads, beat
         parts = self._in_chunks(self._describe, len(prints), _DESCRIBED_AT_ONCE)
-        self.rows, self._outlines, self._textures = map(np.concatenate, zip(*parts, strict=True))
+        self.rows, self._outlines, self._textures, digests = map(np.concatenate, zip(*parts, strict=True))
+        _, firsts, kinds = np.unique(digests, return_index=True, return_inverse=True)
+        self._first_equal = firsts[kinds]
         self.owners = owners[self.rows]
         # A video's nearest neighbours are its own other moments, so it needs a longer list.
         self._wanted = _NEIGHBOURS + 1 if np.diff(self.owners).all() else 4 * _NEIGHBOURS
@@ -57,11 +60,9 @@ class Neighbours:
             lambda chunk: self._candidates(probes[chunk], tolerance), len(probes), _SOUGHT_AT_ONCE
         )
         asked, found, crowded = map(np.concatenate, zip(*parts, strict=True))
-        # Neighbours mostly find each other, and are compared once for both.
-        count = len(self.rows)
-        pairs, pair_of = np.unique(
-            np.minimum(asked, found) * count + np.maximum(asked, found), return_inverse=True
-        )
+        # Neighbours mostly find each other, and are compared once for both and for all that equal them.
+        count, (low, high) = len(self.rows), np.sort(self._first_equal[[asked, found]], axis=0)
+        pairs, pair_of = np.unique(low * count + high, return_inverse=True)
         ones, others = (self.rows[each] for each in np.divmod(pairs, count))
         compared = self._in_chunks(
             lambda some: likeness(self._prints[ones[some]], self._prints[others[some]]),
@@ -97,10 +98,11 @@ class Neighbours:
             self._beat()
         self._index = index
 
-    def _describe(self, chunk: slice) -> tuple[Integers, Floats, Pictures]:
+    def _describe(self, chunk: slice) -> tuple[Integers, Floats, Pictures, NDArray[np.void]]:
         prints = self._prints[chunk]
         shown = np.flatnonzero(~is_blank(prints))
-        return chunk.start + shown, outlines(prints)[shown], textures(prints)[shown]
+        digests = np.array([hashlib.sha256(prints[at]).digest()[:12] for at in shown], "V12")
+        return chunk.start + shown, outlines(prints)[shown], textures(prints)[shown], digests
 
     def _candidates(
         self, probes: Integers, tolerance: Tolerance
