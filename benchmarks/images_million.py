@@ -11,6 +11,7 @@ def main() -> None:
         folder = project("million", thumbnails(count))
         config = folder / "datafactory.yaml"
         config.write_text(config.read_text().replace("[96]", "[32]"))
+        harness.warm(thumbnails(count))
         build = harness.run([*harness.DATAFACTORY, "build"], cwd=folder)
         harness.report(f"{count:,} images: build", build.seconds, "s")
         harness.report(f"{count:,} images: parent", build.parent_mb, "MB", at_most=1500)

@@ -14,6 +14,7 @@ from datafactory.curation.groups import Groups
 from datafactory.curation.splits import Unit, assign_splits
 from datafactory.errors import ConfigError
 from datafactory.pipeline.source import Source
+from datafactory.sources.urls import public_url
 from datafactory.store.layout import LEDGER
 from datafactory.store.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.store.receipt import read_receipt
@@ -58,7 +59,12 @@ class Ledger:
                 values = sorted(splits)
                 for first in range(0, len(values), ROWS_AT_ONCE):
                     some = values[first : first + ROWS_AT_ONCE]
-                    columns = [[f"{way}:{value}" for value in some], [splits[value] for value in some]]
+                    # An earlier release may have pinned a name with a secret that it did not know as one.
+                    keys = [
+                        f"{way}:{public_url(value) if '://' in value and way == 'name' else value}"
+                        for value in some
+                    ]
+                    columns = [keys, [splits[value] for value in some]]
                     writer.write_table(pa.table(columns, schema=_SCHEMA))
 
     def number(self, labels: Iterable[str | None]) -> dict[str, int]:
