@@ -1,6 +1,7 @@
 """Any of Pillow's modes, depths and profiles to the 8-bit sRGB that a viewer shows."""
 
 import io
+import struct
 from functools import lru_cache
 
 import numpy as np
@@ -12,15 +13,20 @@ from datafactory.images.cicp import Cicp
 Colour = tuple[int, int, int]
 
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+_PNG_BIT_DEPTH = 24  # Its place in the file.
 
 
-def rescale_colour_key(png: Image.Image, bits: int) -> None:
-    """Pillow brings a PNG's pixels to 8 bits, but not the colour that stands for transparent."""
-    key = png.info.get("transparency")
-    if key is not None and png.mode == "L":
-        png.info["transparency"] = key * 255 // (2**bits - 1)
-    elif key is not None and png.mode == "RGB" and bits == 16:
-        png.info["transparency"] = tuple(value >> 8 for value in key)
+def rescale_colour_key(png: Image.Image, data: bytes) -> None:
+    """Bring the colour that stands for transparent to 8 bits, as Pillow does the pixels.
+
+    It is read from the file, since some releases of Pillow scale it at some depths.
+    """
+    if "transparency" in png.info and png.mode in ("L", "RGB"):
+        bits, bands = data[_PNG_BIT_DEPTH], len(png.mode)
+        chunk = data.index(struct.pack(">I4s", 2 * bands, b"tRNS"))
+        values = struct.unpack_from(f">{bands}H", data, chunk + 8)
+        key = tuple(value >> 8 if bits == 16 else value % 2**bits * 255 // (2**bits - 1) for value in values)
+        png.info["transparency"] = key if bands > 1 else key[0]
 
 
 def to_eight_bits(image: Image.Image) -> Image.Image:

@@ -38,7 +38,6 @@ _JPEG = ("JPEG", "MPO")
 _SMALL_BYTES = 100_000
 _METADATA = (b"Exif\0", b"Orientation", b"ICC_PROFILE")  # The second is XMP's.
 _PLAIN_MODES = {"YCbCr": "RGB", "Gray": "L"}
-_PNG_BIT_DEPTH = 24  # Its place in the file.
 _EXIF_ORIENTATION = 274
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -78,7 +77,7 @@ class Picture:
             if image.format not in _JPEG:
                 image.load()  # A PNG's EXIF may follow its pixels, and a TIFF turns itself as it loads.
             if image.format == "PNG":
-                rescale_colour_key(image, bits=self._data[_PNG_BIT_DEPTH])
+                rescale_colour_key(image, self._data)
             return image
 
     def render(

@@ -96,7 +96,7 @@ def transparent_then_black():
         "palette": encode(palette, transparency=0),
         "GIF": encode(palette, "GIF", transparency=0),
         "1-bit grey": png(2, 1, 1, 0, [b"\x80"], tRNS=b"\0\1"),
-        "4-bit grey": png(2, 1, 4, 0, [b"\x30"], tRNS=b"\0\3"),
+        "8-bit RGB": png(2, 1, 8, 2, [b"\1\2\3" + bytes(3)], tRNS=b"\0\1\0\2\0\3"),
         "16-bit grey": png(2, 1, 16, 0, [b"\x12\x34\0\0"], tRNS=b"\x12\x34"),
         "16-bit RGB": png(2, 1, 16, 2, [b"\x12\x34" * 3 + bytes(6)], tRNS=b"\x12\x34" * 3),
     }
@@ -106,6 +106,22 @@ def transparent_then_black():
 def test_transparent_pixels_show_the_background(name):
     pixels = shown(transparent_then_black()[name], background=(200, 100, 50))
     assert pixels.tolist() == [[[200, 100, 50], [0, 0, 0]]]
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_only_the_keyed_grey_level_is_transparent(bits):
+    levels = np.arange(2**bits, dtype=np.uint8)
+    row = np.packbits(np.unpackbits(levels[:, None], axis=1)[:, -bits:]).tobytes()
+    for key in levels.tolist():
+        expected = np.linspace((0, 0, 0), (255, 255, 255), len(levels)).round()
+        expected[key] = (200, 100, 50)
+        data = png(len(levels), 1, bits, 0, [row], tRNS=key.to_bytes(2))
+        assert np.array_equal(shown(data, background=(200, 100, 50))[0], expected)
+
+
+def test_a_palette_may_be_partly_transparent():
+    data = png(3, 1, 8, 3, [b"\0\1\2"], PLTE=bytes(9), tRNS=b"\0\x33")
+    assert shown(data)[0, :, 0].tolist() == [255, 204, 0]
 
 
 def test_the_hidden_colour_of_transparent_pixels_never_shows():
