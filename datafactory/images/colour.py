@@ -21,7 +21,7 @@ def rescale_colour_key(png: Image.Image, data: bytes) -> None:
 
     It is read from the file, since some releases of Pillow scale it at some depths.
     """
-    if "transparency" in png.info and png.mode in ("L", "RGB"):
+    if "transparency" in png.info and png.mode in ("1", "L", "RGB"):
         bits, bands = data[_PNG_BIT_DEPTH], len(png.mode)
         chunk = data.index(struct.pack(">I4s", 2 * bands, b"tRNS"))
         values = struct.unpack_from(f">{bands}H", data, chunk + 8)
