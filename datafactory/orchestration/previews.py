@@ -1,6 +1,7 @@
 """Taking the previews of removed versions out of the run history, so that an erased source leaves no picture."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import dagster as dg
 import sqlalchemy
@@ -23,22 +24,31 @@ def forget_previews(project: Project, name: str, versions: Collection[int]) -> N
     with open_instance(project) as instance:
         storage = instance.event_log_storage
         assert isinstance(storage, SqlEventLogStorage)
+        events, assets, runs = SqlEventLogStorageTable.c, AssetKeyTable.c, set()
         for run_id, shown in _materializations(instance, name):
             is_ours = shown.get("path") in (str(folder), str(folder / CARD_PAGE))
-            if is_ours and shown.get("version") in versions and shown.get("preview", _GONE) != _GONE:
-                events, assets = SqlEventLogStorageTable.c, AssetKeyTable.c
+            if is_ours and shown.get("version") in versions and "preview" in shown:
+                runs.add(run_id)
                 for connect, column, run in (
-                    (lambda run_id=run_id: storage.run_connection(run_id), events.event, events.run_id),
+                    (partial(storage.run_connection, run_id), events.event, events.run_id),
                     (storage.index_connection, events.event, events.run_id),
                     (storage.index_connection, assets.last_materialization, assets.last_run_id),
                 ):
                     with connect() as connection:
-                        if connection.dialect.name == "sqlite":
-                            connection.exec_driver_sql("PRAGMA secure_delete = ON")
                         edited = sqlalchemy.func.replace(column, shown["preview"], _GONE)
                         connection.execute(
                             column.table.update().where(run == run_id).values({column: edited})
                         )
+        for connecting in (*map(storage.run_connection, runs), storage.index_connection()) if runs else ():
+            with connecting as connection:
+                _drop_free_pages(connection)
+
+
+def _drop_free_pages(connection: sqlalchemy.Connection) -> None:
+    """Most builds of SQLite leave replaced text in the file."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("VACUUM")
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
 
 def _materializations(instance: dg.DagsterInstance, name: str) -> Iterator[tuple[str, dict]]:

@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import shutil
+import sqlite3
+from contextlib import closing
 
 import dagster as dg
 import pytest
@@ -171,6 +173,10 @@ def test_gc_takes_the_previews_of_removed_versions_out_of_the_run_history(lab):
             return [record.asset_materialization.metadata["preview"].value for record in records]
 
     new, old, *_ = previews()
+    # Debian's SQLite blanks the pages that it frees, and conda's does not.
+    with closing(sqlite3.connect(lab.root / ".datafactory/dagster/history/runs/index.db")) as index:
+        index.execute("PRAGMA secure_delete = OFF")
+        index.executescript("CREATE TABLE freed AS SELECT event FROM event_logs; DROP TABLE freed")
     lab.cli("gc", "--yes")
     assert [preview.startswith("![") for preview in previews()] == [True, False, True, False]
     stretches = [old[at : at + 40] for at in range(0, len(old) - 40, 40)]
