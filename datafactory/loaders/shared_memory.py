@@ -6,6 +6,7 @@ that opening to the training process, and the kernel drops the lock only when no
 mapped. A batch that anyone still holds, or any view of it, is therefore never written again.
 """
 
+import ctypes
 import mmap
 import os
 import sys
@@ -19,6 +20,7 @@ from datafactory.loaders.process import PerProcess
 
 SMALLEST_REUSED_BYTES = 1 << 20
 MOST_FILES_KEPT = 16
+_MFD_CLOEXEC = 1
 
 
 class Memory(NamedTuple):
@@ -30,7 +32,10 @@ class Memory(NamedTuple):
 
 class _File:
     def __init__(self) -> None:
-        self.descriptor = os.memfd_create("datafactory-batch")
+        # The builds of Python that conda installs have no `os.memfd_create`.
+        self.descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"datafactory-batch", _MFD_CLOEXEC)
+        if self.descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self._mapped = torch.UntypedStorage(0, device="cpu")
 
     def lend(self, size_bytes: int) -> Memory | None:
@@ -73,8 +78,4 @@ def shared_memory(size_bytes: int) -> Memory:
 
 
 def _can_lend() -> bool:
-    return (
-        sys.platform == "linux"
-        and hasattr(os, "memfd_create")
-        and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
-    )
+    return sys.platform == "linux" and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"

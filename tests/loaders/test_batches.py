@@ -70,7 +70,8 @@ def test_batches_that_are_kept_even_as_numpy_views_are_never_overwritten(dataset
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is reused only on Linux")
-def test_a_worker_reuses_the_memory_of_batches_that_were_let_go(dataset):
+def test_a_worker_reuses_the_memory_of_batches_that_were_let_go(dataset, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # As under conda.
     loader = DataLoader(dataset, batch_sampler=[[0, 1]] * 30, num_workers=1)
     files = {os.fstat(batch["frame"].untyped_storage()._get_shared_fd()).st_ino for batch in loader}
     assert len(files) <= 6
