@@ -75,11 +75,8 @@ def test_a_fault_is_retried_and_then_fails_that_source_alone(lab, faulty):
     status, out, _ = Running(lab.folder, "--stall-seconds", 4, env=faulty).finish()
     report = json.loads(out)["datasets"]["walks"]
     reasons = {each["source"].removeprefix("videos/"): each["reason"] for each in report["failures"]}
-    assert (status, report["computed"], list(reasons)) == (
-        1,
-        3,
-        ["crash.mp4", "grow.mp4", "hang.mp4", "vanish.mp4"],
-    )
+    assert list(reasons) == ["crash.mp4", "grow.mp4", "hang.mp4", "vanish.mp4"], reasons
+    assert (status, report["computed"]) == (1, 3), report
     assert "Segmentation fault" in reasons["crash.mp4"]
     assert "no progress" in reasons["hang.mp4"]
     assert reasons["grow.mp4"].startswith("changed during the build")
