@@ -102,3 +102,14 @@ def test_a_classifier_in_a_folder_gives_its_first_token_and_not_a_random_pooling
 def test_a_name_that_is_neither_a_folder_nor_a_model_is_a_config_error(tmp_path):
     with pytest.raises(ConfigError, match=r"Cannot get the model 'no/such/model'\. Give a folder, or a name"):
         find_model("no/such/model", tmp_path / "absent")
+
+
+def test_a_download_reports_its_bytes_and_draws_no_bar_of_its_own(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    heard = []
+    find_model(DINO, tmp_path / "absent", on_bytes=lambda *counts: heard.append(counts))
+    (weights,) = tmp_path.glob("*/snapshots/*/model.safetensors")
+    done, totals = zip(*heard, strict=True)
+    assert list(done) == sorted(done) and 0 < done[-1] <= max(totals)
+    assert max(totals) == pytest.approx(weights.stat().st_size, rel=0.01)
+    assert "%|" not in "".join(capfd.readouterr())

@@ -1,7 +1,6 @@
 """Finding a model by name, and loading it in a worker."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -9,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from datafactory.errors import ConfigError
+from datafactory.extraction.models.hub import SETTINGS, WEIGHTS, OnBytes, snapshot
 from datafactory.store.files import sha256_of
 from datafactory.wording import how_to_install
 from datafactory.workers import beat
 
 _EXTRAS = {"speech": ("torch", "transformers"), "visual": ("torch", "torchvision", "transformers")}
-_SETTINGS = ["*.json", "*.txt"]
-_WEIGHTS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*.bin"])
 
 
 @dataclass(frozen=True)
@@ -39,20 +37,22 @@ def missing_extra(extra: str) -> str | None:
     return f"the {extra} extra is not installed: {how_to_install(extra)}"
 
 
-def find_model(name: str, folder: Path, download: bool = True) -> Pretrained | None:
+def find_model(
+    name: str, folder: Path, download: bool = True, on_bytes: OnBytes = lambda *_: None
+) -> Pretrained | None:
     """The model in `folder` if that exists. Else the Hub's, downloaded once and not updated after that.
 
     None if it would have to be downloaded, and `download` is false.
     """
     if folder.is_dir():
         files = sorted(
-            file for patterns in (_SETTINGS, *_WEIGHTS) for each in patterns for file in folder.glob(each)
+            file for patterns in (SETTINGS, *WEIGHTS) for each in patterns for file in folder.glob(each)
         )
         if folder / "config.json" not in files:
             raise ConfigError(f"{folder} is not a model: it has no config.json.")
         return Pretrained(str(folder), " ".join(map(sha256_of, files)), on_hub=False)
     try:
-        found = _snapshot(name, offline=True) or (_snapshot(name, offline=False) if download else None)
+        found = snapshot(name, True, on_bytes) or (snapshot(name, False, on_bytes) if download else None)
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise ConfigError(
             f"Cannot get the model {name!r}. Give a folder, or a name on the Hugging Face Hub. "
@@ -61,21 +61,6 @@ def find_model(name: str, folder: Path, download: bool = True) -> Pretrained | N
     if download and not found:
         raise ConfigError(f"The model {name!r} has no weights that transformers can load. Choose another.")
     return Pretrained(name, found.name, on_hub=True) if found else None
-
-
-def _snapshot(name: str, offline: bool) -> Path | None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    for weights in _WEIGHTS:
-        with suppress(*([LocalEntryNotFoundError] if offline else [])):
-            folder = Path(
-                snapshot_download(name, allow_patterns=_SETTINGS + weights, local_files_only=offline)
-            )
-            if any(file for pattern in weights for file in folder.glob(pattern)):
-                return folder
-    return None
 
 
 @lru_cache(2)
