@@ -22,6 +22,9 @@ nux:
 # A run that is launched in the UI would wait up to 5 seconds.
 run_queue:
   dequeue_interval_seconds: 1
+# At DEBUG, every event of a run would be printed where `datafactory ui` was started.
+python_logs:
+  python_log_level: INFO
 # Capturing a run's output would take the terminal away from the progress bar.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

@@ -11,6 +11,8 @@ from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
 from datafactory.sequences.builder import SequencesBuilder
 
+_SHARED_PASS = "The first modality to run does the work of all, so its step has their time and progress."
+
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:
     names, videos = list(dataset.config.modalities), dataset.config.upstream
@@ -33,7 +35,7 @@ def _modality_asset(dataset: DatasetAssets, name: str) -> dg.AssetsDefinition:
     modality, step, summary = (
         dataset.config.modalities[name],
         partial(_modality, name),
-        _summary(dataset, name),
+        f"{_summary(dataset, name)} {_SHARED_PASS}",
     )
     if not isinstance(modality, Extracted):
         return dataset.step(name, step, summary, {"file"})
@@ -53,7 +55,6 @@ def _summary(dataset: DatasetAssets, name: str) -> str:
 
 
 def _modality(name: str, builder: SequencesBuilder) -> tuple[object, Metadata]:
-    """Modalities share one pass over the workers, so the first to be materialized does the work of all."""
     tracks, sources = builder.tracks, builder.inputs[name].sources
     facts = [own[name].facts for own in tracks.videos.values()]
     length, names = sum(each.length for each in facts), {source.name for source in sources}

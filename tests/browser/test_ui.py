@@ -34,6 +34,7 @@ class Site:
     folder: Path
     instance: dg.DagsterInstance
     page: object
+    printed: Path
 
     def launch(self, path, button="Materialize all"):
         """Press the button on a page, and return the id of the run that it launches."""
@@ -59,9 +60,13 @@ def site(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     search_path = os.pathsep.join(filter(None, [str(hooks), os.environ.get("PYTHONPATH")]))
-    server = psutil.Popen(
-        [*COMMAND, "ui", "--port", str(port)], cwd=folder, env=os.environ | {"PYTHONPATH": search_path}
-    )
+    with open(printed := hooks / "printed.txt", "wb") as terminal:
+        server = psutil.Popen(
+            [*COMMAND, "ui", "--port", str(port)],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": search_path},
+            stderr=terminal,
+        )
     try:
         wait_for(
             lambda: any(each.laddr == ("127.0.0.1", port) for each in psutil.net_connections()), every=0.25
@@ -79,7 +84,7 @@ def site(tmp_path_factory):
                 base_url=f"http://127.0.0.1:{port}", viewport={"width": 1600, "height": 1000}
             )
             page.set_default_timeout(60_000)
-            yield Site(folder, instance, page)
+            yield Site(folder, instance, page, printed)
     finally:
         family = [server, *server.children(recursive=True)]
         server.send_signal(signal.SIGINT)
@@ -87,11 +92,13 @@ def site(tmp_path_factory):
         left = [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
         for process in left:
             process.kill()
+        print(printed.read_text())
     assert not left
 
 
 def test_materialize_all_builds_every_kind_from_cold_with_checks_and_previews(site):
     assert site.status(site.launch("/asset-groups")) == "SUCCESS"
+    assert "The UI will be at" in site.printed.read_text() and "DEBUG" not in site.printed.read_text()
     for name in load_project(site.folder).datasets:
         assert site.version(name) == 1
         site.page.goto(f"/assets/{name}/card")
