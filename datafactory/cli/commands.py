@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -50,6 +51,8 @@ class _Commands(click.Group):
         os.environ.setdefault("LANCE_LOG", "error")
         # Arrow's own allocator keeps what it frees, a quarter of the memory of a large build.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack letters that names have.
+            sys.stdout.reconfigure(errors="backslashreplace")
         set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
             status = super().invoke(ctx)

@@ -36,6 +36,13 @@ def test_init_and_build_are_all_that_a_user_types(tmp_path):
     assert "exists already" in lab.cli("init", "walking tours", status=2).stderr
 
 
+def test_letters_that_the_output_cannot_hold_are_escaped(lab, monkeypatch):
+    lab.add("東京.mp4")
+    lab.build()
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert r"videos/\u6771\u4eac.mp4" in lab.cli("inspect", "walks").stdout
+
+
 def test_a_failed_file_is_named_with_the_way_on(lab):
     lab.add("a.mp4").with_name("[red]\x1b[2Jempty.mp4").touch()
     done = lab.cli("build", "--json", status=1)
