@@ -10,7 +10,7 @@ LEFT, SCALE, ROW = 430, 26, 24
 
 def main() -> None:
     table = (DOCS / "benchmarks.md").read_text().split("\n## ")[1]
-    rows = re.findall(r"^\| (.+?) \| (.+?) \|.+?\| ([\d.]+)x \| ([\d.]+)x[^|]*\|$", table, re.MULTILINE)
+    rows = re.findall(r"^\| (.+?) \| (.+?) \|.+?\| ([\d.]+)x \| ([\d.]+)x.*\|$", table, re.MULTILINE)
     parts = []
     for number, (job, peer, ratio, target) in enumerate(rows):
         y, width = 34 + number * ROW, float(ratio) * SCALE
@@ -22,7 +22,7 @@ def main() -> None:
         ]
     height = 44 + len(rows) * ROW
     (DOCS / "benchmarks.svg").write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{height}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="810" height="{height}" '
         'font-family="sans-serif" font-size="12">\n'
         '<rect width="100%" height="100%" fill="white"/>\n'
         '<text x="12" y="19" font-weight="bold">'
