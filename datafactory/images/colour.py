@@ -1,6 +1,7 @@
 """Any of Pillow's modes, depths and profiles to the 8-bit sRGB that a viewer shows."""
 
 import io
+import re
 import struct
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ Colour = tuple[int, int, int]
 
 _TIFF_BITS, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 _PNG_BIT_DEPTH = 24  # Its place in the file.
+_PNG_KEY_CHUNK = re.compile(rb"\0\0..tRNS", re.DOTALL)  # A length, then the name.
 
 
 def rescale_colour_key(png: Image.Image, data: bytes) -> None:
@@ -23,8 +25,7 @@ def rescale_colour_key(png: Image.Image, data: bytes) -> None:
     """
     if "transparency" in png.info and png.mode in ("1", "L", "RGB"):
         bits, bands = data[_PNG_BIT_DEPTH], len(png.mode)
-        chunk = data.index(struct.pack(">I4s", 2 * bands, b"tRNS"))
-        values = struct.unpack_from(f">{bands}H", data, chunk + 8)
+        values = struct.unpack_from(f">{bands}H", data, next(_PNG_KEY_CHUNK.finditer(data)).end())
         key = tuple(value >> 8 if bits == 16 else value % 2**bits * 255 // (2**bits - 1) for value in values)
         png.info["transparency"] = key if bands > 1 else key[0]
 

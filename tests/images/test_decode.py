@@ -96,6 +96,7 @@ def transparent_then_black():
         "palette": encode(palette, transparency=0),
         "GIF": encode(palette, "GIF", transparency=0),
         "1-bit grey": png(2, 1, 1, 0, [b"\x80"], tRNS=b"\0\1"),
+        "overlong key": png(2, 1, 8, 0, [b"\7\0"], tEXt=b"png:tRNS\0found", tRNS=b"\0\7" * 3),
         "8-bit RGB": png(2, 1, 8, 2, [b"\1\2\3" + bytes(3)], tRNS=b"\0\1\0\2\0\3"),
         "16-bit grey": png(2, 1, 16, 0, [b"\x12\x34\0\0"], tRNS=b"\x12\x34"),
         "16-bit RGB": png(2, 1, 16, 2, [b"\x12\x34" * 3 + bytes(6)], tRNS=b"\x12\x34" * 3),
