@@ -19,7 +19,7 @@ from datafactory.extraction.vectors import VectorIndex, index_vectors
 from datafactory.pipeline.build import NOT_COMPUTED, Build
 from datafactory.pipeline.functions import UserFunction
 from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
-from datafactory.pipeline.progress import Activity
+from datafactory.pipeline.progress import downloading
 from datafactory.pipeline.source import Source
 from datafactory.store.cache import cache_key
 from datafactory.video import decoding
@@ -189,17 +189,8 @@ class Extraction:
     def _model(self, name: str, videos: list[Video]) -> Pretrained | None:
         """None when no video needs it, or when a plan would have to download it."""
         build = self._build
-        activity = Activity(f"{build.name}: Downloading {name}", 0, "bytes")
-
-        def on_bytes(done: float, total: float) -> None:
-            if not activity.finished:  # The client may close its bars much later.
-                activity.done, activity.total = done, total
-                build.tell(activity)
-
-        model = find_model(name, build.project.path(name), not build.planned, on_bytes) if videos else None
-        if activity.total:
-            activity.done, activity.finished = activity.total, True
-            build.tell(activity)
+        with downloading(f"{build.name}: Downloading {name}", build.tell) as report:
+            model = find_model(name, build.project.path(name), not build.planned, report) if videos else None
         if videos and not model:
             build.tell(f"{build.name}: {name} is yet to be downloaded, so its time is not counted.")
             for video in videos:

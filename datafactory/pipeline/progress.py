@@ -1,7 +1,8 @@
 """What a build tells the terminal and the run log while it works."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from datafactory.wording import clock
@@ -35,6 +36,23 @@ class Activity:
 
 Listener = Callable[[Activity | str], None]
 """Hears of an activity whenever it advances, and of messages."""
+
+
+@contextmanager
+def downloading(title: str, tell: Listener) -> Iterator[Callable[[float, float], None]]:
+    """Gives a function to call with the bytes done and their total. Nothing shows until there is a total."""
+    activity = Activity(title, 0, "bytes")
+
+    def report(done_bytes: float, total_bytes: float) -> None:
+        if not activity.finished:  # A client may close its own bars much later.
+            activity.done, activity.total = done_bytes, total_bytes
+            if total_bytes:
+                tell(activity)
+
+    yield report
+    activity.finished = True
+    if activity.total:
+        tell(activity)
 
 
 class ProgressLines:

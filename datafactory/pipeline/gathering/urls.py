@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datafactory.config import DatasetConfig
 from datafactory.pipeline.build import Build
 from datafactory.pipeline.gathering.remote_fetch import elsewhere
-from datafactory.pipeline.progress import Activity
+from datafactory.pipeline.progress import downloading
 from datafactory.pipeline.source import Source
 from datafactory.sources.copies import Need
 from datafactory.sources.downloads import Download, already_downloaded, download
@@ -52,23 +52,15 @@ def _on_disk(build: Build, url: str, need: Need, or_smaller: bool) -> list[Downl
 def _fetched(
     build: Build, config: DatasetConfig, urls: Sequence[str], need: Need, exclusions: Exclusions
 ) -> Generator[list[Download], None, None]:
-    activity = Activity(f"{build.name}: Downloading", 0, "bytes")
-
-    def report(done_bytes: float, total_bytes: float) -> None:
-        activity.done, activity.total = done_bytes, total_bytes
-        if total_bytes:
-            build.tell(activity)
-
-    yield from download(
-        urls,
-        build.layout.downloads,
-        short_edge=need.short_edge,
-        cookies=build.project.path(config.cookies) if config.cookies else None,
-        audio=need.audio,
-        captions=need.captions,
-        on_progress=report,
-        exclude=exclusions.reason_for_url,
-        elsewhere=lambda: elsewhere(build.workers),
-    )
-    activity.finished = True
-    report(activity.done, activity.total)
+    with downloading(f"{build.name}: Downloading", build.tell) as report:
+        yield from download(
+            urls,
+            build.layout.downloads,
+            short_edge=need.short_edge,
+            cookies=build.project.path(config.cookies) if config.cookies else None,
+            audio=need.audio,
+            captions=need.captions,
+            on_progress=report,
+            exclude=exclusions.reason_for_url,
+            elsewhere=lambda: elsewhere(build.workers),
+        )
