@@ -39,8 +39,11 @@ def forget_previews(project: Project, name: str, versions: Collection[int]) -> N
                         connection.execute(
                             column.table.update().where(run == run_id).values({column: edited})
                         )
-        for connecting in (*map(storage.run_connection, runs), storage.index_connection()) if runs else ():
-            with connecting as connection:
+        for run_id in runs:
+            with storage.run_connection(run_id) as connection:
+                _drop_free_pages(connection)
+        if runs:
+            with storage.index_connection() as connection:
                 _drop_free_pages(connection)
 
 

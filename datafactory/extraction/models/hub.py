@@ -14,7 +14,7 @@ OnBytes = Callable[[float, float], None]
 """Hears how many bytes have arrived, and of how many. It is called from the threads that download."""
 
 
-def snapshot(name: str, offline: bool, on_bytes: OnBytes) -> Path | None:
+def snapshot(name: str, on_bytes: OnBytes, *, offline: bool) -> Path | None:
     """The folder with the model's settings and one form of its weights, if it has any."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import snapshot_download

@@ -52,7 +52,9 @@ def find_model(
             raise ConfigError(f"{folder} is not a model: it has no config.json.")
         return Pretrained(str(folder), " ".join(map(sha256_of, files)), on_hub=False)
     try:
-        found = snapshot(name, True, on_bytes) or (snapshot(name, False, on_bytes) if download else None)
+        found = snapshot(name, on_bytes, offline=True)
+        if download and not found:
+            found = snapshot(name, on_bytes, offline=False)
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise ConfigError(
             f"Cannot get the model {name!r}. Give a folder, or a name on the Hugging Face Hub. "
