@@ -29,11 +29,11 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from benchmarks.harness import CORES, WORK, corpus, report
+from datafactory.kinds.video.table import EPISODES, SCHEMA
 from datafactory.loaders import ClipDataset, MixtureDataset
-from datafactory.store.layout import RECEIPT, Layout
-from datafactory.store.receipt import FORMAT, Receipt
-from datafactory.store.tables import FILE_VERSION, add_data_files, commit
-from datafactory.video.table import EPISODES, SCHEMA
+from datafactory.storage.layout import RECEIPT, Layout
+from datafactory.storage.receipt import FORMAT, Receipt
+from datafactory.storage.tables import FILE_VERSION, add_data_files, commit
 
 FOLDER = WORK / "clip_loader"
 SOURCES = ["camera_pan_17s_360p.mp4", "camera_cars_30s.mp4", "camera_person_10s_data_streams.mp4"]

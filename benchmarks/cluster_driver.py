@@ -17,9 +17,9 @@ from unittest.mock import patch
 from benchmarks import harness
 from benchmarks.harness import report
 from datafactory.config import load_project
-from datafactory.pipeline.items import Item, Stage, encode, one_by_one
-from datafactory.pipeline.session import Session
-from datafactory.store.cache import cache_key
+from datafactory.engine.items import Item, Stage, encode, one_by_one
+from datafactory.engine.session import Session
+from datafactory.storage.cache import cache_key
 from tests.cluster.nodes import Cluster, wait_for
 
 CORES, NODES = 1000, 8
@@ -31,7 +31,7 @@ NEEDED_PER_SECOND = CORES / SHORTEST_TASK_SECONDS
 def pretending(task_seconds):
     import ray
 
-    from datafactory.workers.cluster.node import Node
+    from datafactory.engine.cluster.node import Node
 
     values = [pickle.dumps((encode(True), 0.0))]
 
@@ -57,7 +57,7 @@ def pretending(task_seconds):
             except Empty:
                 return news
 
-    return patch("datafactory.workers.cluster.crew._Actor", ray.remote(Pretender))
+    return patch("datafactory.engine.cluster.crew._Actor", ray.remote(Pretender))
 
 
 def measure(cluster, cores, tasks):

@@ -33,16 +33,16 @@ def recipe_jpegs(path, positions, _):
 
 
 def our_positions(path):
-    from datafactory.video.decoding.index import index_video
-    from datafactory.video.decoding.selection import select_frames
+    from datafactory.media.video.index import index_video
+    from datafactory.media.video.selection import select_frames
 
     index = index_video(path)
     return select_frames(index, FPS).positions, index.to_bytes()
 
 
 def our_jpegs(path, positions, index):
-    from datafactory.video.decoding.index import VideoIndex
-    from datafactory.video.decoding.jpegs import encode_jpegs
+    from datafactory.media.video.index import VideoIndex
+    from datafactory.media.video.jpegs import encode_jpegs
 
     return list(
         encode_jpegs(

@@ -19,7 +19,7 @@ PROJECT = harness.WORK / "commands"
 REAL_VIDEOS = ("flipping_a_pancake.mkv", "nasa_two_videos_audio_subs.mp4", "action_clip_mpeg4.avi")
 WITHOUT_DAGSTER = """
 from datafactory.config import load_project
-from datafactory.pipeline.session import Session
+from datafactory.engine.session import Session
 with Session(load_project()) as session:
     assert session.build("set").published
 """

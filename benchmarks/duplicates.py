@@ -17,11 +17,11 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.harness import WORK, corpus, report
+from datafactory.catalog.duplicates.neighbours import STILLS
+from datafactory.catalog.duplicates.search import find_copies
 from datafactory.config import load_project
-from datafactory.curation.duplicates import find_copies
-from datafactory.curation.neighbours import STILLS
+from datafactory.engine.session import Session
 from datafactory.images import read_examples
-from datafactory.pipeline.session import Session
 
 # Files that show different things. A video's name may be followed by the second at which its clip starts.
 PHOTOS = (

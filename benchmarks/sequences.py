@@ -22,7 +22,7 @@ PROJECT, SDK_OUTPUT = WORK / "sequences/project", WORK / "sequences/sdk-output"
 BUILD = [*DATAFACTORY, "build"]
 WITHOUT_DAGSTER = """
 from datafactory.config import load_project
-from datafactory.pipeline.session import Session
+from datafactory.engine.session import Session
 with Session(load_project()) as session:
     assert session.build("mosi").published
 """

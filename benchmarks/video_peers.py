@@ -80,9 +80,9 @@ def ffmpeg(videos, out):
 def decode_share(task):
     import numpy as np
 
-    from datafactory.video.decoding.frames import FrameDecoder
-    from datafactory.video.decoding.index import index_video
-    from datafactory.video.decoding.selection import select_frames
+    from datafactory.media.video.frames import FrameDecoder
+    from datafactory.media.video.index import index_video
+    from datafactory.media.video.selection import select_frames
 
     path, share, shares = task
     index = index_video(path)

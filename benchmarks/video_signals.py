@@ -5,10 +5,10 @@ import time
 from benchmarks.harness import report
 from benchmarks.video_build import H264
 from benchmarks.video_inputs import folder_of
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.jpegs import encode_jpegs
-from datafactory.video.decoding.selection import select_frames
-from datafactory.video.meter import Meter
+from datafactory.kinds.video.meter import Meter
+from datafactory.media.video.index import index_video
+from datafactory.media.video.jpegs import encode_jpegs
+from datafactory.media.video.selection import select_frames
 
 
 def main() -> None:

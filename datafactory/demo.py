@@ -9,9 +9,9 @@ from filelock import FileLock
 from datafactory.config import KINDS, Project, find_config, load_project
 from datafactory.config.project import FILE_NAME
 from datafactory.errors import ConfigError
-from datafactory.store.files import write_atomically
-from datafactory.store.layout import STATE, published_folder
-from datafactory.store.receipt import read_receipt
+from datafactory.storage.files import write_atomically
+from datafactory.storage.layout import STATE, published_folder
+from datafactory.storage.receipt import read_receipt
 
 _HEAD = "# The datafactory demo. Change a setting or add a file, then run `datafactory build`.\n"
 
@@ -25,7 +25,9 @@ def make_demo(folder: Path) -> Path:
     started.touch()
     with FileLock(started.with_name("making.lock")):
         if not config.exists():
-            kinds = [import_module(f"datafactory.{kind}.demo") for kind in (*KINDS, "extraction")]
+            kinds = [
+                import_module(f"datafactory.kinds.{kind}.demo") for kind in (*KINDS, "sequences.extraction")
+            ]
             for kind in kinds:
                 kind.make_inputs(folder)
             write_atomically(config, f"{_HEAD}datasets:\n{''.join(kind.CONFIG for kind in kinds)}".encode())

@@ -6,11 +6,11 @@ from typing import Any
 
 
 def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A `__getattr__` for the package, which takes each name from the submodule that `modules` gives."""
+    """A `__getattr__` for the package, which takes each name from the module of datafactory that `modules` gives."""
 
     def load(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{modules[name]}"), name)
+        return getattr(import_module(f"datafactory.{modules[name]}"), name)
 
     return load

@@ -30,7 +30,7 @@ def ffmpeg():
 @pytest.fixture(scope="session")
 def pool():
     """Workers that builds in this process share, which spares each build their start."""
-    from datafactory.workers.pool import Pool
+    from datafactory.engine.workers.pool import Pool
 
     shared = Pool(2)
     yield shared

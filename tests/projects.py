@@ -13,7 +13,7 @@ import pandas as pd
 import yaml
 
 from datafactory.config import load_project
-from datafactory.pipeline.session import Session
+from datafactory.engine.session import Session
 from tests.video.clips import make_clip
 
 COMMAND = [sys.executable, "-m", "datafactory"]

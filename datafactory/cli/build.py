@@ -11,12 +11,12 @@ import msgspec
 
 from datafactory.cli.terminal import err, print_table, progress_display, say, short_path
 from datafactory.config import Project, load_project
+from datafactory.engine.checks import no_failures_advice
+from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
-from datafactory.pipeline.checks import no_failures_advice
-from datafactory.pipeline.session import Result, Session
-from datafactory.store.layout import SOURCES, published_folder
-from datafactory.store.receipt import read_receipt
-from datafactory.wording import clock
+from datafactory.formatting import clock
+from datafactory.storage.layout import SOURCES, published_folder
+from datafactory.storage.receipt import read_receipt
 
 _MOST_LISTED = 10
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from datafactory.config import load_project
 from datafactory.errors import DataFactoryError
-from datafactory.store.layout import CARD_PAGE, published_folder
+from datafactory.storage.layout import CARD_PAGE, published_folder
 
 _LOCAL_NAMES = ("127.0.0.1", "localhost")
 

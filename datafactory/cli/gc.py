@@ -7,15 +7,15 @@ from typing import cast
 
 import click
 
-from datafactory.bucket.path import BucketPath
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.config import Project, load_project
-from datafactory.store import locks
-from datafactory.store.garbage import Garbage, find_garbage
-from datafactory.store.layout import Layout, published_folder
-from datafactory.store.remote.garbage import BucketGarbage, find_bucket_garbage
-from datafactory.store.remote.lease import Lease
-from datafactory.wording import counted, size, some
+from datafactory.formatting import counted, size, some
+from datafactory.storage import locks
+from datafactory.storage.bucket.path import BucketPath
+from datafactory.storage.garbage import Garbage, find_garbage
+from datafactory.storage.layout import Layout, published_folder
+from datafactory.storage.remote.garbage import BucketGarbage, find_bucket_garbage
+from datafactory.storage.remote.lease import Lease
 
 
 def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:
@@ -124,7 +124,7 @@ class _Collection:
 def _pointed_into(project: Project) -> set[tuple[str, int]]:
     if not any(dataset.upstream for dataset in project.datasets.values()):
         return set()
-    from datafactory.sequences.traced import versions_pointed_into  # loads the decoders
+    from datafactory.kinds.sequences.traced import versions_pointed_into  # loads the decoders
 
     return versions_pointed_into(project)
 

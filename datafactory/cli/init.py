@@ -16,8 +16,8 @@ from datafactory.cli.terminal import say, short_path
 from datafactory.config import KINDS, find_config
 from datafactory.config.project import dataset_name
 from datafactory.errors import ConfigError
-from datafactory.sources.listing import list_sources
-from datafactory.sources.urls import scheme_of
+from datafactory.ingest.listing import list_sources
+from datafactory.ingest.urls import scheme_of
 
 _HEAD = """\
 # `datafactory build` publishes each dataset under <root>/<name>/. Paths start at this file.
@@ -36,7 +36,7 @@ def run(sources: Sequence[str]) -> None:
     file = find_config()
     if file.exists():
         raise ConfigError(f"{short_path(file)} exists already. Edit it, or name another file with -c.")
-    starters = {kind: import_module(f"datafactory.{kind}.starter") for kind in KINDS}
+    starters = {kind: import_module(f"datafactory.kinds.{kind}.starter") for kind in KINDS}
     entries: dict[str, list[str]] = defaultdict(list)
     for source in sources:
         entries[_kind(source, starters)].append(_entry(source, file.parent))

@@ -8,15 +8,15 @@ import pyarrow.parquet as pq
 
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
+from datafactory.engine.builder import builder_class
+from datafactory.engine.draft import Foreign
 from datafactory.errors import ConfigError
-from datafactory.pipeline.builder import builder_class
-from datafactory.pipeline.draft import Foreign
-from datafactory.store.history import changes
-from datafactory.store.inventory import read_inventory
-from datafactory.store.layout import SOURCES
-from datafactory.store.receipt import Receipt, read_receipt
-from datafactory.store.versions import kept_versions, version_folder
-from datafactory.wording import size, some
+from datafactory.formatting import size, some
+from datafactory.storage.history import changes
+from datafactory.storage.inventory import read_inventory
+from datafactory.storage.layout import SOURCES
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.versions import kept_versions, version_folder
 
 _SOURCE_COLUMNS = ("source", "status", "split", "label", "rate", "stride", "episodes", "samples", "reason")
 _MOST_VERSIONS = 10

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from datafactory.catalog.filters import thresholds
 from datafactory.cli.terminal import out, print_table, progress_display, say
 from datafactory.config import load_project
-from datafactory.curation.filters import thresholds
-from datafactory.pipeline.build import NOT_COMPUTED
-from datafactory.pipeline.builder import Builder
-from datafactory.pipeline.estimate import Estimate
-from datafactory.pipeline.session import Session
-from datafactory.pipeline.source import NOT_DOWNLOADED, Source
-from datafactory.wording import clock, counted, size
+from datafactory.engine.build import NOT_COMPUTED
+from datafactory.engine.builder import Builder
+from datafactory.engine.estimate import Estimate
+from datafactory.engine.session import Session
+from datafactory.engine.source import NOT_DOWNLOADED, Source
+from datafactory.formatting import clock, counted, size
 
 _RUN_SECONDS = 3
 """What a build takes besides its tasks: starting, auditing and publishing."""

@@ -12,17 +12,17 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow.compute as pc
 
-from datafactory.cards.choosing import varied
-from datafactory.cards.contents import Contents
-from datafactory.cards.previews import SUFFIXES, write_preview
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import err, out, print_table, say
 from datafactory.config.dataset import nearest
+from datafactory.engine.builder import builder_class
 from datafactory.errors import ConfigError
-from datafactory.pipeline.builder import builder_class
-from datafactory.store.receipt import Receipt, read_receipt
-from datafactory.store.versions import pin
-from datafactory.wording import counted, some
+from datafactory.formatting import counted, some
+from datafactory.report.choosing import varied
+from datafactory.report.contents import Contents
+from datafactory.report.previews import SUFFIXES, write_preview
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.versions import pin
 
 MOST_ITEMS = 100
 _ITEM = re.compile(r"(?:([^:]+):)?([0-9]{1,18})(?:-([0-9]{1,18}))?")

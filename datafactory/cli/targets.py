@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from datafactory.bucket.path import BucketPath, locate
 from datafactory.config import KINDS, find_config, load_project
+from datafactory.engine.builder import builder_class
+from datafactory.engine.draft import Foreign
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.pipeline.builder import builder_class
-from datafactory.pipeline.draft import Foreign
-from datafactory.store.layout import published_folder
-from datafactory.store.receipt import Receipt, read_receipt
-from datafactory.store.versions import owner
+from datafactory.storage.bucket.path import BucketPath, locate
+from datafactory.storage.layout import published_folder
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.versions import owner
 
 
 def resolve(target: str) -> tuple[Path, Receipt | Foreign]:

@@ -10,7 +10,7 @@ from datafactory.cli.terminal import say
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
 from datafactory.orchestration.instance import dagster_home, open_instance
-from datafactory.store.layout import CARDS_URL
+from datafactory.storage.layout import CARDS_URL
 
 _HOST = "127.0.0.1"
 

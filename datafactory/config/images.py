@@ -37,7 +37,7 @@ def _size(value: Any) -> Any:
 class ImagesConfig(CuratedConfig):
     """Class folders or VOC boxes to Zarr splits and TFRecords."""
 
-    WORKER_MODULE = "datafactory.images.rendering"
+    WORKER_MODULE = "datafactory.kinds.images.rendering"
 
     kind: Literal["images"] = "images"
     sources: Annotated[Texts, Field(min_length=1)]

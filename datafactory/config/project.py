@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from datafactory.bucket.address import is_s3
-from datafactory.bucket.path import locate
 from datafactory.config.cluster import LOCAL, Address
 from datafactory.config.dataset import DatasetConfig, Model, Text, nearest
 from datafactory.config.document import Document
 from datafactory.errors import ConfigError
+from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.path import locate
 
 FILE_NAME = "datafactory.yaml"
 KINDS = ("video", "images", "sequences")

@@ -89,7 +89,7 @@ Modality = Annotated[
 class SequencesConfig(DatasetConfig):
     """Timed features to aligned, labelled segments."""
 
-    WORKER_MODULE = "datafactory.sequences.tasks"
+    WORKER_MODULE = "datafactory.kinds.sequences.tasks"
 
     kind: Literal["sequences"] = "sequences"
     recipe: Literal["cmu_mosi", "cmu_mosei", "cmu_pom"] | None = None

@@ -11,7 +11,7 @@ from datafactory.config.dataset import Number, Texts, Whole
 class VideoConfig(CuratedConfig):
     """Videos to Lance tables of JPEG frames."""
 
-    WORKER_MODULE = "datafactory.video.pieces"
+    WORKER_MODULE = "datafactory.kinds.video.pieces"
 
     kind: Literal["video"] = "video"
     sources: Annotated[Texts, Field(min_length=1)]

@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from datafactory.formatting import how_to_install
 from datafactory.lazy import lazy_exports
-from datafactory.wording import how_to_install
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(f"datafactory.loaders needs PyTorch: {how_to_install('torch')}.", name="torch")
@@ -26,11 +26,11 @@ __all__ = [
 ]
 
 _MODULES = {
-    "ClipDataset": "clips",
-    "ImageDataset": "images",
-    "MixtureDataset": "mixture",
-    "ResumableSampler": "sampler",
-    "SequenceDataset": "sequences",
-    "collate_sequences": "sequences",
+    "ClipDataset": "loaders.clips",
+    "ImageDataset": "loaders.images",
+    "MixtureDataset": "loaders.mixture",
+    "ResumableSampler": "loaders.sampler",
+    "SequenceDataset": "loaders.sequences",
+    "collate_sequences": "loaders.sequences",
 }
 __getattr__ = lazy_exports(__name__, _MODULES)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
-from datafactory.store.layout import RECEIPT
+from datafactory.storage.layout import RECEIPT
 
 SMALL_COLUMNS = ["episode_idx", "step_idx", "h", "w", "label"]
 

@@ -8,13 +8,13 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from datafactory.bucket.address import is_s3
-from datafactory.bucket.path import locate
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
-from datafactory.store.tables import open_table, reopener
-from datafactory.store.versions import Hold, owner, pin
+from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.path import locate
+from datafactory.storage.tables import open_table, reopener
+from datafactory.storage.versions import Hold, owner, pin
 
 SCAN_ROWS = 1 << 16
 METADATA_CACHE_BYTES = 64 << 20

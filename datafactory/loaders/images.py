@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from datafactory.images.zarr_store import ZarrSplit
+from datafactory.formats.zarr.store import ZarrSplit
 from datafactory.loaders.batches import new_batch
 from datafactory.loaders.draws import Seeds, call_seeded
 from datafactory.loaders.labels import batch_labels
-from datafactory.store.versions import Hold, pin
+from datafactory.storage.versions import Hold, pin
 
 
 class ImageDataset(Dataset[tuple[Any, int]]):

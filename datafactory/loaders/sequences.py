@@ -9,9 +9,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from datafactory.kinds.sequences.reader import Fold, Sample
 from datafactory.loaders.draws import checked_index
 from datafactory.loaders.process import PerProcess
-from datafactory.sequences.reader import Fold, Sample
 
 _BY_MODALITY = ("features", "masks", "own_intervals", "spans")
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import dagster as dg
 
-from datafactory.cards.contents import Contents
 from datafactory.config import Project
+from datafactory.engine.builder import builder_class
+from datafactory.engine.card import write_card
+from datafactory.engine.progress import ProgressLines
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration import metadata
 from datafactory.orchestration.automation import freshness_policy
 from datafactory.orchestration.metadata import Metadata
-from datafactory.pipeline.builder import builder_class
-from datafactory.pipeline.card import write_card
-from datafactory.pipeline.progress import ProgressLines
-from datafactory.store.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
-from datafactory.store.receipt import Check, Receipt, read_receipt
+from datafactory.report.contents import Contents
+from datafactory.storage.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
+from datafactory.storage.receipt import Check, Receipt, read_receipt
 
 RESOURCE = "datafactory"
 

@@ -9,11 +9,11 @@ import msgspec
 from cronsim import CronSim
 
 from datafactory.config import DatasetConfig, Project
+from datafactory.engine.builder import builder_class
 from datafactory.errors import DataFactoryError
-from datafactory.pipeline.builder import builder_class
-from datafactory.store import locks
-from datafactory.store.cache import cache_key
-from datafactory.store.layout import Layout
+from datafactory.storage import locks
+from datafactory.storage.cache import cache_key
+from datafactory.storage.layout import Layout
 
 DATASET_TAG = "datafactory/dataset"
 ROOT_TAG = "datafactory/root"

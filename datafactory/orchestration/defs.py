@@ -7,9 +7,9 @@ from pathlib import Path
 import dagster as dg
 
 from datafactory.config import Project, load_project
+from datafactory.engine.session import STALL_SECONDS, Session
 from datafactory.orchestration.assets import RESOURCE, DatasetAssets
 from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG, schedule, watch_sensor
-from datafactory.pipeline.session import STALL_SECONDS, Session
 
 _RUN_SETTINGS = {
     "workers": dg.Field(int, default_value=0, description="Worker processes. 0 shares the usable cores."),

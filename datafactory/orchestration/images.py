@@ -2,11 +2,11 @@
 
 import dagster as dg
 
-from datafactory.cards.contents import Contents
-from datafactory.cards.sheets import jpeg_bytes
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
+from datafactory.report.contents import Contents
+from datafactory.report.sheets import jpeg_bytes
 
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:

@@ -10,9 +10,9 @@ from filelock import FileLock
 from datafactory.config import Project
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG
-from datafactory.store import locks
-from datafactory.store.files import write_atomically
-from datafactory.store.layout import Layout
+from datafactory.storage import locks
+from datafactory.storage.files import write_atomically
+from datafactory.storage.layout import Layout
 
 _SETTINGS = b"""\
 telemetry:

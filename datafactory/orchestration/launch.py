@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 from sqlalchemy.exc import OperationalError
 
+from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration.assets import RESOURCE
 from datafactory.orchestration.defs import build_defs, job_name
 from datafactory.orchestration.instance import open_instance
-from datafactory.pipeline.session import Result, Session
-from datafactory.store.faults import storage_error
+from datafactory.storage.faults import storage_error
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import dagster as dg
 
-from datafactory.cards.contents import Contents
-from datafactory.pipeline.draft import Outcome
-from datafactory.pipeline.source import Source
-from datafactory.store.cache import cache_key
-from datafactory.store.receipt import Failed
+from datafactory.engine.draft import Outcome
+from datafactory.engine.source import Source
+from datafactory.report.contents import Contents
+from datafactory.storage.cache import cache_key
+from datafactory.storage.receipt import Failed
 
 Metadata = dict[str, Any]
 MOST_ROWS = 100

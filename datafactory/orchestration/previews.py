@@ -9,7 +9,7 @@ from dagster._core.storage.event_log import AssetKeyTable, SqlEventLogStorage, S
 
 from datafactory.config import Project
 from datafactory.orchestration.instance import dagster_home, open_instance
-from datafactory.store.layout import CARD_PAGE, published_folder
+from datafactory.storage.layout import CARD_PAGE, published_folder
 
 _ASSETS = ("card", "zarr_splits", "tfrecords")
 _GONE = "This preview was removed with its version."

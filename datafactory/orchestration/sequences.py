@@ -4,12 +4,12 @@ from functools import partial
 
 import dagster as dg
 
-from datafactory.cards.contents import Contents
 from datafactory.config.extraction import Extracted, WordVectors
+from datafactory.kinds.sequences.builder import SequencesBuilder
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
-from datafactory.sequences.builder import SequencesBuilder
+from datafactory.report.contents import Contents
 
 _SHARED_PASS = "The first modality to run does the work of all, so its step has their time and progress."
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 import dagster as dg
 
-from datafactory.cards.contents import Contents
+from datafactory.kinds.video.builder import VideoBuilder
 from datafactory.orchestration import metadata
 from datafactory.orchestration.assets import DatasetAssets, Output
 from datafactory.orchestration.metadata import Metadata
-from datafactory.video.builder import VideoBuilder
+from datafactory.report.contents import Contents
 
 
 def assets(dataset: DatasetAssets) -> list[dg.AssetsDefinition]:

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from datafactory.config import load_project
 from datafactory.demo import make_demo
-from datafactory.store.receipt import read_receipt
+from datafactory.storage.receipt import read_receipt
 from tests.faults.running import contents, wait_for
 from tests.faults.test_processes import FAULTY_DECODER
 from tests.projects import COMMAND

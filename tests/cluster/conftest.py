@@ -1,6 +1,6 @@
 import pytest
 
-from datafactory.workers.pool import Pool
+from datafactory.engine.workers.pool import Pool
 from tests.cluster.nodes import Cluster, refusal
 
 
@@ -33,4 +33,4 @@ def only_remote(monkeypatch):
         pytest.fail("work was done on the driver")
 
     monkeypatch.setattr(Pool, "submit", refuse)
-    monkeypatch.setattr("datafactory.sources.request.Request.run", refuse)
+    monkeypatch.setattr("datafactory.ingest.download.request.Request.run", refuse)

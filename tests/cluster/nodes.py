@@ -64,7 +64,9 @@ class Node:
         found = []
         for process in self.processes():
             with suppress(psutil.Error):
-                found += [process] if "datafactory.workers.child" in " ".join(process.cmdline()) else []
+                found += (
+                    [process] if "datafactory.engine.workers.child" in " ".join(process.cmdline()) else []
+                )
         return found
 
     def kill(self):

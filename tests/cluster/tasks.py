@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from datafactory.workers import beat
+from datafactory.engine.workers import beat
 
 
 def act(payload, _):

@@ -8,12 +8,12 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.demo import make_demo
+from datafactory.engine.session import Session
 from datafactory.orchestration.defs import build_defs
-from datafactory.pipeline.session import Session
 from tests.cluster.nodes import wait_for
 from tests.faults.running import contents
+from tests.ingest.server import Server, Stall, Status
 from tests.projects import Lab
-from tests.sources.server import Server, Stall, Status
 from tests.video.clips import make_clip
 
 pytestmark = pytest.mark.ray

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from datafactory.pipeline.dispatch import Dispatcher
-from datafactory.pipeline.items import Failure, Item, Stage, one_by_one
-from datafactory.store.blobs import Blobs
+from datafactory.engine.dispatch import Dispatcher
+from datafactory.engine.items import Failure, Item, Stage, one_by_one
+from datafactory.storage.blobs import Blobs
 from tests.cluster.nodes import wait_for
 from tests.cluster.tasks import act
 from tests.faults.running import Running
-from tests.sources.server import Server, Stall
+from tests.ingest.server import Server, Stall
 
 pytestmark = pytest.mark.ray
 
@@ -22,7 +22,7 @@ class Work:
     """Runs `act` on words, through the dispatcher that builds use."""
 
     def __init__(self, cluster, folder, **options):
-        from datafactory.workers.cluster.pool import ClusterPool
+        from datafactory.engine.cluster.pool import ClusterPool
 
         self.folder, self.said = folder, []
         self.pool = ClusterPool(cluster.address, folder, tell=self.said.append, **options)
@@ -84,7 +84,7 @@ def test_a_second_build_waits_for_cores_and_gets_those_that_fall_idle(work, monk
     second = work(most_cores=1)
     waiting = second.start("x", "y")
     assert "no free cores" in wait_for(lambda: second.said)[0]
-    monkeypatch.setattr("datafactory.workers.cluster.fleet.IDLE_SECONDS", 1)
+    monkeypatch.setattr("datafactory.engine.cluster.fleet.IDLE_SECONDS", 1)
     first.release()
     assert set(holding.result(60).values()) == {"a", "b"}
     assert len(set(waiting.result(60).values())) == second.pool.size == 1

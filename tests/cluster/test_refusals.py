@@ -12,7 +12,7 @@ import pytest
 import datafactory
 from datafactory.errors import DataFactoryError
 from tests.cluster.nodes import closed_port
-from tests.sources.server import Server
+from tests.ingest.server import Server
 
 pytestmark = pytest.mark.ray
 
@@ -51,7 +51,7 @@ def test_a_closed_port_is_refused_at_once(no_way_out, lab):
 
 def test_a_port_that_is_not_a_ray_head_is_given_up(head, lab):
     with Server() as server:
-        hurry = "from datafactory.workers.cluster import connection; connection.CONNECT_SECONDS = 1"
+        hurry = "from datafactory.engine.cluster import connection; connection.CONNECT_SECONDS = 1"
         error = build_after(hurry, lab, server.url("").removeprefix("http://"))
     assert "The port must be the one that `ray start --head` printed" in error
 
@@ -112,6 +112,6 @@ def test_other_code_and_other_libraries_on_a_node_are_named(head, odd_node, lab,
 
 
 def test_a_cluster_with_no_cores_is_not_waited_for_without_end(head, lab, monkeypatch):
-    monkeypatch.setattr("datafactory.workers.cluster.fleet.NO_CORES_SECONDS", 1)
+    monkeypatch.setattr("datafactory.engine.cluster.fleet.NO_CORES_SECONDS", 1)
     lab.add("a.mp4")
     assert "has had no node with a CPU" in refused(lab, head)

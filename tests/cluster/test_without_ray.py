@@ -6,12 +6,12 @@ from collections import deque
 import pytest
 
 from datafactory.config import load_project
+from datafactory.engine.dispatch import Dispatcher
+from datafactory.engine.functions import UserFunction
+from datafactory.engine.items import Item, Stage
+from datafactory.engine.workers.pool import Pool, Report
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.orchestration.instance import open_instance
-from datafactory.pipeline.dispatch import Dispatcher
-from datafactory.pipeline.functions import UserFunction
-from datafactory.pipeline.items import Item, Stage
-from datafactory.workers.pool import Pool, Report
 
 
 def with_cluster(lab, address):

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from datafactory.bucket import client
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
-from datafactory.store.layout import published_folder
+from datafactory.storage.bucket import client
+from datafactory.storage.layout import published_folder
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import yaml
 from datafactory.config import load_project
 from datafactory.config.schema import config_schema
 from datafactory.demo import make_demo
-from datafactory.pipeline.card import write_card
-from datafactory.pipeline.session import Session
+from datafactory.engine.card import write_card
+from datafactory.engine.session import Session
 from tests.video.clips import make_clip
 
 TOP = Path(__file__).parents[2]

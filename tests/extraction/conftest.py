@@ -1,7 +1,7 @@
 import pytest
 
 from tests.extraction.talks import Studio
-from tests.sources.conftest import server  # noqa: F401
+from tests.ingest.conftest import server  # noqa: F401
 
 
 @pytest.fixture

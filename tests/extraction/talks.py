@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from datafactory.extraction.clip import Clip, duration_seconds
-from datafactory.sources.muxing import join
-from datafactory.video.decoding.index import index_video
+from datafactory.ingest.download.muxing import join
+from datafactory.kinds.sequences.extraction.clip import Clip, duration_seconds
+from datafactory.media.video.index import index_video
 from tests.projects import Lab
 from tests.video.clips import make_clip
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from datafactory.extraction.acoustic import acoustic_rows
-from datafactory.extraction.rows import Rows
-from datafactory.sequences.entries import Entry
-from datafactory.sequences.pieces import Pieces
-from datafactory.sequences.tracks import Rule, make_track
-from datafactory.store.blobs import Blobs
+from datafactory.kinds.sequences.entries import Entry
+from datafactory.kinds.sequences.extraction.acoustic import acoustic_rows
+from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.pieces import Pieces
+from datafactory.kinds.sequences.tracks import Rule, make_track
+from datafactory.storage.blobs import Blobs
 from tests.extraction.talks import ENERGY, PITCH, RATE, VOICING, exact_clip, run, tone, whole_clip
 
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from datafactory.config import load_project
+from datafactory.engine.estimate import Estimate
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.extraction.models import pretrained
-from datafactory.pipeline.estimate import Estimate
+from datafactory.kinds.sequences.builder import SequencesBuilder
+from datafactory.kinds.sequences.extraction.models import pretrained
 from datafactory.sequences import read_csd, read_frames
-from datafactory.sequences.builder import SequencesBuilder
-from datafactory.store.receipt import read_receipt
+from datafactory.storage.receipt import read_receipt
 from tests.extraction.talks import ACOUSTIC, PITCH, WORDS, failures, vtt
 from tests.video.clips import read_number
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
-from datafactory.extraction.captions import read_captions
+from datafactory.media.captions import read_captions
 from tests.extraction.talks import stamp, vtt
 
 TYPICAL = "This is the first subtitle This is the second subtitle"

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from datafactory.errors import BadInput
-from datafactory.sources.captions import choose_track
+from datafactory.ingest.download.captions import choose_track
 from tests.extraction.talks import PITCH, WALKS, WORDS, failures, run, talk_bytes, vtt
-from tests.sources.server import Status
+from tests.ingest.server import Status
 
 
 def page(server, name, pitch_hz=200, **captions):

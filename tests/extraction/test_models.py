@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.extraction.models.pretrained import find_model
+from datafactory.kinds.sequences.extraction.models.pretrained import find_model
 from datafactory.video import VideoReader
 from tests.extraction.talks import ENERGY, WORDS, failures, run
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
-from datafactory.extraction.names import video_ids
-from datafactory.extraction.sidecars import Sidecars, choose
-from datafactory.sequences.entries import split_key
+from datafactory.kinds.sequences.entries import split_key
+from datafactory.kinds.sequences.extraction.names import video_ids
+from datafactory.kinds.sequences.extraction.sidecars import Sidecars, choose
 
 
 def test_an_id_is_the_stem_and_grows_only_where_stems_agree():

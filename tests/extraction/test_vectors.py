@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from datafactory.errors import BadInput
-from datafactory.extraction.rows import Rows
-from datafactory.extraction.vectors import index_vectors, vector_rows
-from datafactory.store.blobs import Blobs
+from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.vectors import index_vectors, vector_rows
+from datafactory.storage.blobs import Blobs
 from tests.extraction.talks import failures, vtt
 
 # The last two words have the same CRC-32.

@@ -9,9 +9,9 @@ import dagster as dg
 import lance
 import pytest
 
-from datafactory.pipeline import session
-from datafactory.store import locks
-from datafactory.store.layout import Layout
+from datafactory.engine import session
+from datafactory.storage import locks
+from datafactory.storage.layout import Layout
 from tests.faults.running import Running, contents, wait_for
 
 # Python runs this in every process. It makes the decoder misbehave on files that are named for it.
@@ -19,7 +19,7 @@ FAULTY_DECODER = """
 import ctypes, os, sys
 
 if sys.argv[0] == "-c":
-    from datafactory.video.decoding import jpegs
+    from datafactory.media.video import jpegs
 
     def encode_jpegs(path, *arguments, real=jpegs.encode_jpegs, **options):
         name, first_time = os.path.basename(path), not os.path.exists(path + ".txt")

@@ -10,9 +10,9 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.demo import make_demo
+from datafactory.engine.build import Build
+from datafactory.engine.session import Session
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.pipeline.build import Build
-from datafactory.pipeline.session import Session
 from tests.faults.running import Running, contents
 
 

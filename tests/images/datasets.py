@@ -8,7 +8,7 @@ import yaml
 import zarr
 
 from datafactory.config import load_project
-from datafactory.pipeline.session import Result, Session
+from datafactory.engine.session import Result, Session
 from tests.images.pictures import noise, save
 
 

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from datafactory.images.decode import Picture
-from datafactory.images.geometry import Rect, Size, fit_to
+from datafactory.media.image.decode import Picture
+from datafactory.media.image.geometry import Rect, Size, fit_to
 
 
 def noise(height, width, seed=0):

@@ -6,13 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 import zarr
 
+from datafactory.formats.tfrecord.records import example_pixels, image_example, write_examples
 from datafactory.images import read_examples
-from datafactory.images.builder import ImagesBuilder
-from datafactory.images.samples import class_balance
-from datafactory.images.tfrecord import example_pixels, image_example, write_examples
+from datafactory.kinds.images.builder import ImagesBuilder
+from datafactory.kinds.images.samples import class_balance
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise
-from tests.sources.server import Server
+from tests.ingest.server import Server
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image
 
+from datafactory.formats.tfrecord.records import example_pixels
 from datafactory.images import read_examples
-from datafactory.images.tfrecord import example_pixels
 from tests.images.datasets import build, fill
 from tests.images.pictures import difference, encode, noise, save, voc
 

@@ -8,10 +8,11 @@ import zarr
 from PIL import Image
 
 from datafactory.errors import ConfigError
-from datafactory.images import read_examples, shards
-from datafactory.images.tfrecord import example_pixels
-from datafactory.store.garbage import find_garbage
-from datafactory.store.layout import Layout
+from datafactory.formats.tfrecord.records import example_pixels
+from datafactory.formats.zarr import shards
+from datafactory.images import read_examples
+from datafactory.storage.garbage import find_garbage
+from datafactory.storage.layout import Layout
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise, save
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 from datafactory.errors import BadInput
-from datafactory.images.decode import Picture
-from datafactory.images.geometry import Rect, Size, fit_to
+from datafactory.media.image.decode import Picture
+from datafactory.media.image.geometry import Rect, Size, fit_to
 from tests.images.pictures import difference, encode, noise, shown, smooth
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from datafactory.images.geometry import Rect, Size, fit_to, to_stored, to_upright
+from datafactory.media.image.geometry import Rect, Size, fit_to, to_stored, to_upright
 from tests.images.pictures import encode
 
 sizes = st.builds(Size, st.integers(1, 3000), st.integers(1, 3000))

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from datafactory.config.images import ImagesConfig
-from datafactory.images import starter
+from datafactory.kinds.images import starter
 from tests.images.datasets import fill
 from tests.images.pictures import save, voc
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from datafactory.errors import BadInput, ConfigError
+from datafactory.formats.tfrecord.records import example_pixels, image_example, write_examples
 from datafactory.images import read_examples, restore
-from datafactory.images.tfrecord import example_pixels, image_example, write_examples
 from tests.images.pictures import encode, noise
 
 SAMPLES = [(noise(5, 7, 1), 0), (noise(9, 4, 2), 300), (noise(200, 300, 3), -1)]

@@ -1,8 +1,8 @@
 import pytest
 
 from datafactory.errors import BadInput
-from datafactory.images.geometry import Rect, Size
-from datafactory.images.voc import parse, place
+from datafactory.kinds.images.voc import parse, place
+from datafactory.media.image.geometry import Rect, Size
 from tests.images.pictures import voc
 
 

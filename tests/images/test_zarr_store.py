@@ -7,9 +7,9 @@ import tensorstore
 import zarr
 
 from datafactory.errors import BadInput
-from datafactory.images.geometry import Size
-from datafactory.images.shards import shard_name, write_shard
-from datafactory.images.zarr_store import ZarrSplit, create_split
+from datafactory.formats.zarr.shards import shard_name, write_shard
+from datafactory.formats.zarr.store import ZarrSplit, create_split
+from datafactory.media.image.geometry import Size
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (19, 3, 5, 7), np.uint8)
 LABELS = np.arange(19) * 40 - 1

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from datafactory.images import demo
+from datafactory.kinds.images import demo
 from datafactory.loaders import ImageDataset, MixtureDataset, ResumableSampler
 from examples.train_images import train
 from tests.images.datasets import build, fill

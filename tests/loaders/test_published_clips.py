@@ -9,8 +9,8 @@ import pytest
 from torch.utils.data import DataLoader
 
 from datafactory.errors import ConfigError
+from datafactory.kinds.video import demo
 from datafactory.loaders import ClipDataset
-from datafactory.video import demo
 from examples.train_video import train
 from tests.loaders.frame_tables import assert_holds_its_frames
 from tests.projects import Lab

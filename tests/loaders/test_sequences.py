@@ -7,10 +7,11 @@ import torch
 from torch.utils.data import DataLoader
 
 from datafactory.config import load_project
+from datafactory.engine.session import Session
 from datafactory.errors import ConfigError
+from datafactory.kinds.sequences import demo
 from datafactory.loaders import MixtureDataset, ResumableSampler, SequenceDataset, collate_sequences
-from datafactory.pipeline.session import Session
-from datafactory.sequences import demo, load_folds
+from datafactory.sequences import load_folds
 from examples.train_sequences import train
 from tests.sequences.project import LABELS, build, write_inputs
 

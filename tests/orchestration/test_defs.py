@@ -8,8 +8,8 @@ from datafactory.config import load_project
 from datafactory.orchestration import automation, build_defs
 from datafactory.orchestration.defs import workspace_defs
 from datafactory.orchestration.instance import open_instance
-from datafactory.store import locks
-from datafactory.store.layout import Layout
+from datafactory.storage import locks
+from datafactory.storage.layout import Layout
 from tests.projects import snapshot
 
 ASSETS = ["raw_videos", "episodes", "lance_table", "card"]

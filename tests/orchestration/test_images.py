@@ -1,8 +1,8 @@
 import yaml
 
 from datafactory.config import load_project
+from datafactory.engine.session import Session
 from datafactory.orchestration.defs import workspace_defs
-from datafactory.pipeline.session import Session
 from tests.images.datasets import fill
 
 

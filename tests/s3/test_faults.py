@@ -9,16 +9,16 @@ import time
 import numpy as np
 import pytest
 
-from datafactory.bucket import objects, transfers
-from datafactory.bucket.client import BucketError
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.store.remote import lease
+from datafactory.storage.bucket import objects, transfers
+from datafactory.storage.bucket.client import BucketError
+from datafactory.storage.remote import lease
 from tests.s3.bucket import IMAGES, photos
 from tests.s3.server import KEY, READER_KEY, READER_SECRET, SECRET
 
 pytestmark = pytest.mark.s3
 BUILD = (
-    "from datafactory.config import load_project; from datafactory.pipeline.session import Session\n"
+    "from datafactory.config import load_project; from datafactory.engine.session import Session\n"
     "with Session(load_project(), 1) as session: session.build('walks')"
 )
 

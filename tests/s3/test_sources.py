@@ -3,12 +3,12 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from datafactory.bucket.client import BucketError
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
+from datafactory.ingest.listing import list_sources
+from datafactory.ingest.suffixes import VIDEO_SUFFIXES
 from datafactory.orchestration import automation
-from datafactory.sources.listing import list_sources
-from datafactory.sources.suffixes import VIDEO_SUFFIXES
+from datafactory.storage.bucket.client import BucketError
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
 pytestmark = pytest.mark.s3

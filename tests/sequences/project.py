@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from datafactory.config import load_project
-from datafactory.pipeline.session import Session
+from datafactory.engine.session import Session
 from tests.sequences.helpers import plain_write, rows, words
 
 SETTINGS = {

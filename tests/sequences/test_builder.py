@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from datafactory.errors import ConfigError
+from datafactory.kinds.sequences.builder import SequencesBuilder
 from datafactory.sequences import write_csd
-from datafactory.sequences.builder import SequencesBuilder
-from datafactory.store.receipt import read_receipt
+from datafactory.storage.receipt import read_receipt
 from tests.sequences.helpers import assert_same_file, plain_read, plain_write, rows
 from tests.sequences.project import FACES, LABELS, build, configure, write_inputs
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
+from datafactory.kinds.sequences.chunks import read_array
 from datafactory.sequences import read_csd, write_csd
-from datafactory.sequences.chunks import read_array
 from tests.sequences.helpers import assert_same_entry, plain_read, plain_write, rows, words
 
 GOOD = rows([[0, 1], [1, 2]], [[1, 2], [3, 4]])

@@ -9,8 +9,8 @@ import pytest
 
 from datafactory.config.recipes import RECIPES
 from datafactory.errors import ConfigError
+from datafactory.kinds.sequences.builder import SequencesBuilder
 from datafactory.sequences import read_timed_table, write_csd
-from datafactory.sequences.builder import SequencesBuilder
 from tests.sequences.project import build, configure, write_inputs
 
 MOSI = {"recipe": "cmu_mosi"}

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from datafactory.formats.frames.audit import audit_tables
+from datafactory.kinds.video import builder
 from datafactory.orchestration import build_defs
-from datafactory.video import builder
-from datafactory.video.audit import audit_tables
 from tests.projects import snapshot
 
 SPLITS = {"train": 0.5, "val": 0.5}

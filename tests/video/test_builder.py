@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.video import builder, fragments
+from datafactory.kinds.video import builder, fragments
 from tests.projects import Lab, snapshot
 from tests.video.clips import damage, read_number
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datafactory.video.loader import VideoLoader, batch_order
+from datafactory.media.video.loader import VideoLoader, batch_order
 from tests.video.clips import make_clip, read_number
 
 SHAPE = (3, 48, 64, 3)

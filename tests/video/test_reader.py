@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
-from datafactory.video.reader import VideoReader
+from datafactory.media.video.reader import VideoReader
 from tests.video.clips import damage, make_clip, read_number
 from tests.video.decoding.kinds import FRAMES, clip, run_ffmpeg
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from datafactory.video.decoding.frames import Damaged, FrameDecoder
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.jpegs import encode_jpegs
+from datafactory.media.video.frames import Damaged, FrameDecoder
+from datafactory.media.video.index import index_video
+from datafactory.media.video.jpegs import encode_jpegs
 from tests.video.clips import make_clip
 
 FRAMES = 80

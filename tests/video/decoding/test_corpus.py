@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.selection import select_frames
-from datafactory.video.reader import VideoReader
+from datafactory.media.video.index import index_video
+from datafactory.media.video.reader import VideoReader
+from datafactory.media.video.selection import select_frames
 from tests.video.decoding.kinds import jpegs, run_ffmpeg
 
 PIXEL_BUDGET = 10**12 if os.environ.get("DATAFACTORY_EXHAUSTIVE") else 15_000_000

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from datafactory.errors import BadInput
-from datafactory.video.decoding.bitstream import DISPOSABLE
-from datafactory.video.decoding.frames import Damaged, FrameDecoder
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.selection import select_frames
+from datafactory.media.video.bitstream import DISPOSABLE
+from datafactory.media.video.frames import Damaged, FrameDecoder
+from datafactory.media.video.index import index_video
+from datafactory.media.video.selection import select_frames
 from tests.video.clips import damage, make_clip, packet_spans, read_number
 from tests.video.decoding.kinds import (
     FRAMES,

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from datafactory.errors import BadInput
-from datafactory.video.decoding.index import VideoIndex, index_video
+from datafactory.media.video.index import VideoIndex, index_video
 from tests.video.clips import make_clip, read_number
 from tests.video.decoding.kinds import FRAMES, KINDS, clip, jpegs, run_ffmpeg
 
@@ -125,14 +125,14 @@ def test_cover_art_is_not_footage_and_the_first_real_track_is_used(ffmpeg, tmp_p
 
 def test_indexing_shows_signs_of_life_throughout(monkeypatch):
     beats = []
-    monkeypatch.setattr("datafactory.video.decoding.scan.beat", lambda: beats.append(1))
+    monkeypatch.setattr("datafactory.media.video.scan.beat", lambda: beats.append(1))
     index_video(clip("mpeg4.avi"))
     assert len(beats) >= 2 * FRAMES  # One pass to demux, and one to decode.
 
 
 def test_decoding_loads_no_heavy_library():
     code = (
-        "import sys, datafactory.video.decoding.jpegs, datafactory.video.loader;"
+        "import sys, datafactory.media.video.jpegs, datafactory.media.video.loader;"
         "print({'torch', 'dagster', 'lance', 'pyarrow', 'decord'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from datafactory.errors import BadInput
-from datafactory.video.decoding.frames import Damaged
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.jpegs import encode_jpegs
-from datafactory.video.reader import VideoReader
+from datafactory.media.video.frames import Damaged
+from datafactory.media.video.index import index_video
+from datafactory.media.video.jpegs import encode_jpegs
+from datafactory.media.video.reader import VideoReader
 from tests.video.clips import damage, draw, make_clip, read_number
 from tests.video.decoding.kinds import clip, jpegs, run_ffmpeg
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datafactory.video.decoding.index import index_video
-from datafactory.video.decoding.selection import select_frames, stored_size
+from datafactory.media.video.index import index_video
+from datafactory.media.video.selection import select_frames, stored_size
 from tests.video.decoding.kinds import clip
 
 INDEX = index_video(clip("h264.mp4"))

@@ -1,0 +1,85 @@
+"""A function that the config names as `module:function` or `file.py:function`."""
+
+import ast
+import runpy
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from datafactory.errors import ConfigError
+from datafactory.storage.files import sha256_of
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """Loads the function in whichever process calls it. Its repr changes when its code does."""
+
+    reference: str
+    sha256: str
+    base: Path = field(repr=False)
+
+    @classmethod
+    def find(cls, reference: str, base: Path, setting: str) -> "UserFunction":
+        """Load it once, to report a mistake under the name of the `setting`."""
+        try:
+            file = _local_file(reference, base) or _namespace(reference, base, "").get("__file__")
+            function = cls(reference, _code_sha256(Path(file), base) if file else "", base)
+            found = _namespace(reference, base, function.sha256).get(function.__name__)
+        except Exception as error:
+            raise ConfigError(
+                f"{setting}: cannot load {reference}: {type(error).__name__}: {error}"
+            ) from error
+        if not callable(found):
+            raise ConfigError(f"{setting}: {file} has no function named {function.__name__}.")
+        return function
+
+    @property
+    def __name__(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        return _namespace(self.reference, self.base, self.sha256)[self.__name__](*arguments, **options)
+
+
+def _local_file(reference: str, base: Path) -> Path | None:
+    module = reference.rpartition(":")[0]
+    if module.endswith(".py"):
+        return base / module
+    file = base / f"{module.replace('.', '/')}.py"
+    return file if file.is_file() else None
+
+
+def _code_sha256(file: Path, base: Path) -> str:
+    """Of the file, and of those in the config's folder that it imports, directly or through others."""
+    files = [file]
+    for each in files:
+        files += sorted(set(_imported_files(each, base)).difference(files)) if each.suffix == ".py" else []
+    return " ".join(map(sha256_of, files))
+
+
+def _imported_files(file: Path, base: Path) -> Iterator[Path]:
+    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package, level = getattr(node, "module", None), getattr(node, "level", 0)
+            for alias in node.names:
+                place = file.parents[level - 1] if level else base
+                for part in filter(None, f"{package or ''}.{alias.name}".split(".")):
+                    place /= part
+                    yield from filter(Path.is_file, (place.with_suffix(".py"), place / "__init__.py"))
+
+
+@cache
+def _namespace(reference: str, base: Path, sha256: str) -> dict[str, Any]:
+    """A file beside the config is run afresh for each content that it has. Other modules are imported."""
+    if str(base) not in sys.path:
+        sys.path.append(str(base))
+    file = _local_file(reference, base)
+    if (
+        file and sha256 and _code_sha256(file, base) != sha256
+    ):  # It was edited, or a cluster's node has another copy.
+        raise ConfigError(f"{file} is not as it was when the build began.")
+    return runpy.run_path(str(file)) if file else vars(import_module(reference.rpartition(":")[0]))

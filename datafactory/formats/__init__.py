@@ -1,0 +1,1 @@
+"""The stored layouts. Each can be written, audited and opened."""

@@ -1,0 +1,1 @@
+"""Lance tables with a JPEG for each frame."""

@@ -1,0 +1,147 @@
+"""The audits of frame tables: staged, published, or made elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import lance
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import simplejpeg
+from numpy.typing import NDArray
+
+from datafactory.engine.checks import AuditFailed, audit_disjoint, run_check
+from datafactory.engine.draft import Foreign
+from datafactory.kinds.video.table import EPISODES, SCHEMA, column_types
+from datafactory.storage.receipt import Check
+from datafactory.storage.tables import is_table, open_table
+
+_SAMPLED_FRAMES = 64
+
+
+class _Table:
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+
+    @cached_property
+    def dataset(self) -> lance.LanceDataset:
+        return open_table(self.path)
+
+    @cached_property
+    def indices(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        columns = self.dataset.to_table(columns=["episode_idx", "step_idx"])
+        return columns["episode_idx"].to_numpy(), columns["step_idx"].to_numpy()
+
+
+def audit_tables(
+    paths: Sequence[Path], lengths: Mapping[str, NDArray[np.int32]] | None = None
+) -> list[Check]:
+    """The checks that need only the tables. `lengths` are the frames that each one's episodes should have."""
+    tables = [_Table(path) for path in paths if path.exists()]
+    absent = [path.stem for path in paths if not path.exists()]
+    return [
+        run_check("multiple_episodes", lambda: _multiple_episodes(tables, absent)),
+        run_check("six_column_schema", lambda: _six_column_schema(tables)),
+        run_check("rows_in_order", lambda: _rows_in_order(tables, lengths)),
+        run_check("frames_decode", lambda: _frames_decode(tables)),
+    ]
+
+
+def foreign_table(path: Path) -> Foreign | None:
+    """Any Lance table, as `inspect` and `verify` show it."""
+    if not is_table(path):
+        return None
+    table = open_table(path)
+    facts = {"rows": table.count_rows(), "fragments": len(table.get_fragments()), "version": table.version}
+    if "episode_idx" in table.schema.names:
+        facts["episodes"] = len(table.to_table(columns=["episode_idx"])["episode_idx"].unique())
+    return Foreign(facts, column_types(table.schema), lambda: audit_tables([path]))
+
+
+def audit_dataset(folder: Path, splits: Sequence[str]) -> list[Check]:
+    paths = [folder / f"{split}.lance" for split in splits]
+    try:
+        episodes = pq.ParquetFile(folder / EPISODES).read(["source", "split", "frames"])
+    except (OSError, ValueError):
+        return [*audit_tables(paths), Check("splits_disjoint", False, f"{EPISODES} cannot be read")]
+    lengths = {
+        path.name: episodes["frames"].filter(pc.equal(episodes["split"], path.stem)).to_numpy()
+        for path in paths
+    }
+    placements = zip(episodes["source"].to_pylist(), episodes["split"].to_pylist(), strict=True)
+    return [
+        *audit_tables(paths, lengths),
+        run_check("splits_disjoint", lambda: audit_disjoint(folder, placements)),
+    ]
+
+
+def _multiple_episodes(tables: list[_Table], absent: list[str]) -> str:
+    counts = {table.path.stem: len(np.unique(table.indices[0])) for table in tables} | dict.fromkeys(
+        absent, 0
+    )
+    if sum(counts.values()) < 2:
+        raise AuditFailed(
+            f"a dataset needs at least 2 episodes, and this has {sum(counts.values())}. "
+            "Add videos, or lower `min_episode_frames` to keep short clips and tails."
+        )
+    if empty := [split for split, count in counts.items() if not count]:
+        raise AuditFailed(
+            f"the split '{empty[0]}' has no episodes. A source goes whole into one split, with its near-duplicates, "
+            "and stays there. Add sources, or change `splits`, `seed` or `duplicates`."
+        )
+    return ", ".join(f"{count:,} in {split}" for split, count in counts.items())
+
+
+def _six_column_schema(tables: list[_Table]) -> str:
+    wanted = {field.name: field.type for field in SCHEMA}
+    for table in tables:
+        found = {field.name: field.type for field in table.dataset.schema}
+        problems = [f"lacks {name}" for name in wanted if name not in found]
+        problems += [f"has the extra column {name}" for name in found if name not in wanted]
+        problems += [
+            f"has {name} as {found[name]}, not {kind}"
+            for name, kind in wanted.items()
+            if found.get(name, kind) != kind
+        ]
+        if not problems and list(found) != list(wanted):
+            problems = [f"has its columns in the order {', '.join(found)}"]
+        if problems:
+            raise AuditFailed(f"{table.name} {'; '.join(problems)}")
+    return ", ".join(f"{name}:{kind}" for name, kind in wanted.items())
+
+
+def _rows_in_order(tables: list[_Table], lengths: Mapping[str, NDArray[np.int32]] | None) -> str:
+    for table in tables:
+        episode, step = table.indices
+        episode_rise, step_rise = np.diff(episode, prepend=-1), np.diff(step, prepend=-1)
+        in_order = ((episode_rise == 0) & (step_rise == 1)) | ((episode_rise == 1) & (step == 0))
+        in_order[:1] &= episode[:1] == 0
+        if not in_order.all():
+            row = int(np.argmin(in_order))
+            before = f"follows episode {episode[row - 1]}, step {step[row - 1]}" if row else "comes first"
+            raise AuditFailed(f"{table.name}, row {row}: episode {episode[row]}, step {step[row]} {before}")
+        if lengths is not None and not np.array_equal(np.bincount(episode), lengths[table.name]):
+            raise AuditFailed(f"the episodes in {table.name} are not those that {EPISODES} lists")
+    return f"{sum(len(table.indices[0]) for table in tables):,} rows run from 0 with no gap"
+
+
+def _frames_decode(tables: list[_Table]) -> str:
+    sampled = 0
+    for table in tables:
+        count = table.dataset.count_rows()
+        rows = np.linspace(0, count - 1, min(count, _SAMPLED_FRAMES)).round().astype(int).tolist()
+        for row in rows:
+            stored = table.dataset.take([row], columns=["frame", "h", "w"]).to_pylist()[0]
+            try:
+                height, width, _ = simplejpeg.decode_jpeg(stored["frame"] or b"\0", colorspace="GRAY").shape
+            except (ValueError, TypeError) as error:
+                raise AuditFailed(
+                    f"{table.name}, row {row}: the frame is not a whole JPEG ({error})"
+                ) from None
+            if (height, width) != (stored["h"], stored["w"]):
+                raise AuditFailed(
+                    f"{table.name}, row {row}: the frame is {width}x{height}, but w and h say {stored['w']}x{stored['h']}"
+                )
+        sampled += len(rows)
+    return f"{sampled} sampled frames open and match h and w"

@@ -1,0 +1,1 @@
+"""Sharded Zarr groups of images and labels."""

@@ -1,0 +1,1 @@
+"""Downloading URLs and playlists."""

@@ -1,0 +1,106 @@
+"""Glob patterns, for choosing sources and for excluding them."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Sequence
+
+from datafactory.ingest.urls import file_name, public_url
+from datafactory.storage.bucket.address import is_s3
+
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^/\]]+\]|\.\w+$|.", re.DOTALL)
+
+
+def has_wildcard(text: str) -> bool:
+    return _WILDCARD.search(text) is not None
+
+
+def posix(path: str) -> str:
+    return path if os.sep == "/" else path.replace(os.sep, "/")
+
+
+def absolute(path: str, start: str) -> str:
+    if is_s3(path):
+        return path.rstrip("/")
+    return os.path.normpath(os.path.join(start, os.path.expanduser(path)))
+
+
+def _translate_token(match: re.Match[str]) -> str:
+    token = match[0]
+    if token == "**/":
+        return "(?:[^/]+/)*"
+    if token[0] == "*":
+        return "[^/]*"
+    if token == "?":
+        return "[^/]"
+    if len(token) == 1:
+        return re.escape(token)
+    if token[0] == "[":
+        return fnmatch.translate(token)[:-2]  # without its end anchor
+    return f"(?i:{re.escape(token)})"
+
+
+def translate(pattern: str) -> str:
+    """A regular expression for the pattern. Only `**/` crosses folders, and a suffix matches in any case."""
+    return _TOKEN.sub(_translate_token, pattern)
+
+
+class Glob:
+    """A pattern, as the folder that it starts from and a test of the paths below that folder."""
+
+    def __init__(self, pattern: str, start: str) -> None:
+        parts = posix(os.path.expanduser(pattern)).rstrip("/").split("/")
+        fixed = 0
+        while fixed < len(parts) - 1 and (
+            not has_wildcard(parts[fixed]) or os.path.isdir(absolute("/".join(parts[: fixed + 1]), start))
+        ):
+            fixed += 1
+        self.folder = absolute("".join(f"{part}/" for part in parts[:fixed]), start)
+        parts = parts[fixed:]
+        self._steps = [re.compile(translate(part)) for part in parts[: (*parts, "**").index("**")]]
+        self._whole = re.compile(translate("/".join(parts)) + r"(?:/|\Z)")
+
+    def may_enter(self, depth: int, name: str) -> bool:
+        """Whether matches can lie in a folder of this name, `depth` folders below the start."""
+        return depth >= len(self._steps) or self._steps[depth].fullmatch(name) is not None
+
+    def matches(self, relative_path: str) -> bool:
+        """Whether the pattern matches the file or a folder above it."""
+        return self._whole.match(relative_path) is not None
+
+
+class Exclusions:
+    """The config's `exclude`. A pattern matches a file or folder at any depth, or a whole URL."""
+
+    def __init__(self, patterns: Sequence[str], base: str) -> None:
+        self._patterns = list(patterns)
+        self._paths = []
+        for pattern in patterns:
+            text = posix(pattern).rstrip("/")
+            glob = Glob(text, base)
+            literal = posix(absolute(text, base))
+            anywhere = re.compile(rf"(?:^|/)(?:{translate(text)}|{re.escape(text)})(?:/|\Z)")
+            self._paths.append((pattern, anywhere, posix(os.path.join(glob.folder, "")), glob, literal))
+
+    def reason_for_file(self, path: str, short_path: str) -> str | None:
+        """Why the file is left out. `short_path` omits the folders above the project or the listed folder."""
+        for pattern, anywhere, folder, glob, literal in self._paths:
+            path = posix(path)
+            if (
+                anywhere.search(short_path)
+                or path == literal
+                or (path.startswith(folder) and glob.matches(path[len(folder) :]))
+            ):
+                return f"excluded by {pattern!r}"
+        return None
+
+    def reason_for_url(self, url: str) -> str | None:
+        """Why the URL is left out. It may be given with or without its secrets."""
+        name = public_url(url)
+        for pattern in self._patterns:
+            if pattern in (url, name) or any(
+                fnmatch.fnmatchcase(text, pattern) for text in (name, file_name(url))
+            ):
+                return f"excluded by {public_url(pattern)!r}"
+        return None

@@ -1,0 +1,64 @@
+"""Finding sources in a bucket: objects by name, and everything under a prefix."""
+
+import os
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from datafactory.ingest.suffixes import clutter, is_hidden
+from datafactory.storage.bucket import objects
+from datafactory.storage.bucket.address import is_s3, split_address
+from datafactory.storage.bucket.objects import Stat
+from datafactory.storage.bucket.threads import for_each
+
+_WORTH_A_PAGE = 20
+"""A page of a listing costs about as much as asking for this many objects one by one."""
+
+
+class Lookups:
+    """The size and ETag of named objects. A manifest's are asked for together."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Stat | None] = {}
+
+    def get(self, url: str) -> Stat | None:
+        if url not in self._known:
+            self._known[url] = None if url.endswith("/") else objects.head(url)
+        return self._known[url]
+
+    def prefetch(self, entries: Iterable[str]) -> None:
+        by_bucket = defaultdict(list)
+        for url in sorted({entry for entry in entries if is_s3(entry)}.difference(self._known)):
+            by_bucket[split_address(url)[0]].append(url)
+        for urls in by_bucket.values():
+            self._list_while_dense(urls)
+            for_each(self.get, [url for url in urls if url not in self._known])
+
+    def _list_while_dense(self, urls: list[str]) -> None:
+        if len(urls) < _WORTH_A_PAGE:
+            return
+        passed, prefix = 0, os.path.commonprefix(urls)  # noqa: RUF071 (a prefix of keys may end anywhere)
+        for page in objects.pages(prefix, StartAfter=split_address(urls[0])[1][:-1]):
+            before, passed = passed, bisect_right(urls, max(page, default=""))
+            self._known.update((url, page[url]) for url in urls[before:passed] if url in page)
+            if passed - before < _WORTH_A_PAGE or passed == len(urls):
+                return
+
+
+def walk_objects(
+    folder: str, suffixes: frozenset[str], closed: tuple[str, ...]
+) -> Iterator[tuple[str, tuple[str, ...], Stat]]:
+    """As `folders.walk` does on a disk, and in its order: each object's address, its folders and its stat."""
+    by_folder: dict[tuple[str, ...], dict[str, Stat]] = defaultdict(dict)
+    for key, stat in objects.walk(folder).items():
+        *folders, name = key.split("/")
+        if not f"{folder}/{key}".startswith(closed) and not any(
+            map(is_hidden, filter(None, (*folders, name)))
+        ):
+            by_folder[tuple(folders)][name] = stat
+    found = []
+    for place, files in by_folder.items():
+        ignored = clutter(files, suffixes)
+        found += [((*place, name), stat) for name, stat in files.items() if name not in ignored]
+    for parts, stat in sorted(found):
+        yield "/".join((folder, *parts)), tuple(filter(None, parts[:-1])), stat

@@ -1,0 +1,33 @@
+"""What a path means when it is written in a list or a manifest."""
+
+import os
+import posixpath
+import unicodedata
+
+from datafactory.ingest.globs import absolute
+from datafactory.ingest.urls import scheme_of
+from datafactory.storage.bucket.address import SCHEME, is_s3, split_address
+
+
+def address_of(entry: str, start: str) -> str | None:
+    """The `s3://` address that an entry stands for. Paths in a list that is in a bucket start at that list."""
+    if is_s3(entry):
+        return SCHEME + entry[len(SCHEME) :]
+    if is_s3(start) and not scheme_of(entry):
+        bucket, key = split_address(start)
+        return SCHEME + bucket + posixpath.normpath(posixpath.join("/", key, entry.replace("\\", "/")))
+    return None
+
+
+def respell(written: str, start: str) -> str:
+    """The path as this disk spells it, when it was written with Windows' slashes or macOS's accents."""
+    if written.isascii() and "\\" not in written:
+        return written
+    slashed = written.replace("\\", "/")
+    spellings = (
+        written,
+        slashed,
+        unicodedata.normalize("NFC", slashed),
+        unicodedata.normalize("NFD", slashed),
+    )
+    return next((path for path in spellings if os.path.lexists(absolute(path, start))), written)

@@ -1,0 +1,1 @@
+"""Reading CSV, TSV and Parquet tables as people save them."""

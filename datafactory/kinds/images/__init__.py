@@ -1,0 +1,1 @@
+"""`kind: images`: class folders or VOC boxes to Zarr splits and TFRecords."""

@@ -1,0 +1,87 @@
+"""Published samples, for the card and `preview`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from datafactory.config.images import ImagesConfig
+from datafactory.kinds.images.samples import SAMPLES, Store, class_balance, published_stores
+from datafactory.kinds.images.stored import StoredSplit
+from datafactory.report.contents import Contents, Details, Item, by_split
+from datafactory.storage.receipt import Receipt
+
+_FORMAT_NAMES = {"zarr": "Zarr", "tfrecord": "TFRecords"}
+_LONGEST_SIDE = 640
+
+
+class Samples(Contents):
+    UNIT, FILE, CELL, COLUMNS, STILL_SECONDS = "sample", SAMPLES, (96, 96), 10, 0.5
+
+    def __init__(self, folder: Path, receipt: Receipt) -> None:
+        super().__init__(folder, receipt)
+        self._stores = published_stores(folder, ImagesConfig.model_validate(receipt.settings))
+        self._store = min(self._stores, key=_unfitness)
+        self._splits: dict[str, StoredSplit] = {}
+
+    def read(self) -> pa.Table:
+        return self._columns("split", "index", "source", "class_name")
+
+    def summary(self) -> str:
+        sizes = dict.fromkeys(each.folder_name if each.size else "their own size" for each in self._stores)
+        formats = dict.fromkeys(_FORMAT_NAMES[each.format] for each in self._stores)
+        what = "cut from the boxes in photos and " if self.receipt.settings["boxes"] else ""
+        return f"{what}stored at {' and '.join(sizes)} as {' and '.join(formats)}"
+
+    def schema(self) -> dict[str, str]:
+        schema = {}
+        for store in self._stores:
+            height, width = store.size or ("H", "W")
+            schema[store.name("<split>")] = (
+                f"images uint8 (N, 3, {height}, {width}), labels int32 (N,)"
+                if store.format == "zarr"
+                else f"height, width, depth, label int64, image_raw bytes ({height}, {width}, 3)"
+            )
+        return schema
+
+    def usage(self) -> str:
+        store, splits = max(self._stores, key=lambda store: store.format == "zarr"), self.receipt.splits
+        path = str(self.folder / store.name(max(splits, key=lambda split: splits[split]["samples"])))
+        if store.format == "zarr":
+            return (
+                "from datafactory.loaders import ImageDataset\n"
+                f"images = ImageDataset({path!r})\n"
+                "image, label = images[0]  # uint8 tensor (3, H, W), int"
+            )
+        return (
+            "from datafactory.images import read_examples  # or tf.data.TFRecordDataset\n"
+            f"example = next(read_examples({path!r}))\n"
+            'example["label"], example["image_raw"]  # a list of values for each feature'
+        )
+
+    def details(self) -> Details:
+        splits, total = list(self.receipt.splits), self.receipt.counts["samples"]
+        rows = [
+            [name or "(none)", *counts, f"{sum(counts) / total:.1%}"]
+            for name, counts in class_balance(self.folder, splits).items()
+        ]
+        return {"Class balance": (["class name", *splits, "share of all"], rows)}
+
+    def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
+        pictures: list[list[Image.Image]] = [[] for _ in items]
+        for split, places in by_split(items).items():
+            if split not in self._splits:
+                self._splits[split] = StoredSplit(self.folder / self._store.name(split))
+            for place in places:  # One at a time, since originals can be huge.
+                picture = Image.fromarray(self._splits[split].read([items[place]["index"]])[0][0])
+                picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+                pictures[place].append(picture)
+        return pictures
+
+
+def _unfitness(store: Store) -> tuple[bool, bool, float]:
+    """Best is the smallest size that fills a cell, in Zarr, which is opened without reading it through."""
+    side = min(store.size) if store.size else np.inf
+    return side < Samples.CELL[0], store.format != "zarr", abs(side - Samples.CELL[0])

@@ -1,0 +1,159 @@
+"""Published segments, for the card and `preview`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from PIL import Image
+
+from datafactory.formatting import some
+from datafactory.kinds.sequences import describe, traced
+from datafactory.kinds.sequences.audit import read_description
+from datafactory.kinds.sequences.layout import Layout
+from datafactory.kinds.sequences.output import DROPPED, SEGMENTS, TIMELINE
+from datafactory.kinds.sequences.overlap import Overlaps
+from datafactory.kinds.sequences.reader import flat_cells
+from datafactory.kinds.sequences.segments import Rows, Segments
+from datafactory.kinds.sequences.timeline import draw_timeline
+from datafactory.report.contents import Contents, Details, Item
+from datafactory.report.description import MOST_ROWS, Table
+from datafactory.storage.receipt import Receipt
+from datafactory.storage.tables import open_table
+
+_MOST_LABELS = 7
+
+
+class AlignedSegments(Contents):
+    """Pictures and labels come from the Lance tables. Without them there is only the stored timeline."""
+
+    UNIT, FILE, CELL, COLUMNS, TYPICAL_ROWS, STILL_SECONDS = "segment", SEGMENTS, (960, 480), 1, 2, 3.0
+    LEGEND = "Each lane is a modality. Colour is a value's rank within its dimension, from blue to yellow."
+
+    def __init__(self, folder: Path, receipt: Receipt) -> None:
+        super().__init__(folder, receipt)
+        self._description = read_description(folder)
+
+    def read(self) -> pa.Table:
+        table = self._columns("split", "index", "video_id", "id", "start", "end", "rows")
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns["source"] = columns.pop("video_id")
+        columns["duration"] = pc.subtract(table["end"], table["start"])
+        columns["class_name"] = pa.nulls(len(table), pa.string())
+        if self._tables and (label := self._description.label):
+            labels = pa.concat_tables(each.to_table(["label"]) for each in self._tables.values())["label"]
+            if label.text:
+                columns["class_name"] = labels if label.width == 1 else pc.list_element(labels, 0)
+            else:
+                columns |= {name: pc.list_element(labels, n) for n, name in enumerate(self._label_names)}
+        return pa.table(columns)
+
+    @cached_property
+    def measures(self) -> dict[str, str]:
+        return {
+            **dict.fromkeys(self._label_names, "The value to be learned."),
+            "duration": "The length of a segment in seconds.",
+            "rows": f"Rows of {self._description.pivot or 'the labels'} in a segment.",
+        }
+
+    @property
+    def extremes(self) -> list[str]:
+        return ["duration"]
+
+    @property
+    def has_pictures(self) -> bool:
+        return bool(self._tables)
+
+    def summary(self) -> str:
+        pivot = self._description.pivot
+        return f"with {some(list(self._description.modalities), 8)} aligned to {pivot or 'the labels'}"
+
+    def schema(self) -> dict[str, str]:
+        return describe.column_types(self._description)
+
+    def usage(self) -> str:
+        return describe.usage(self.folder, self.receipt)
+
+    def details(self) -> Details:
+        return describe.details(self.folder, self.receipt) | traced.details(self.folder)
+
+    def figures(self) -> dict[str, object]:
+        counts = self.receipt.counts
+        return {
+            "rows": counts["rows"],
+            "videos": counts["videos"],
+            "modalities": len(self._description.modalities),
+        }
+
+    def tables(self) -> list[Table]:
+        return [
+            Table(title, header, rows[:MOST_ROWS], f"The first {MOST_ROWS}." if len(rows) > MOST_ROWS else "")
+            for title, (header, rows) in self.details().items()
+            if title != describe.DROPPED_TITLE
+        ]
+
+    def dropped(self) -> list[tuple[str, str, pa.Table]]:
+        table = pq.ParquetFile(self.folder / DROPPED).read(use_threads=False)
+        videos, rows = (table.filter(test(table["row"])) for test in (pc.is_null, pc.is_valid))
+        numbers = rows["row"].cast(pa.string())
+        names = pc.binary_join_element_wise(rows["video_id"], "[", numbers, "] of ", rows["modality"], "")
+        return [
+            (DROPPED, "video", pa.table({"name": videos["video_id"], "reason": videos["reason"]})),
+            (DROPPED, "row", pa.table({"name": names, "reason": rows["reason"]})),
+        ]
+
+    def origin(self, item: Item) -> str:
+        return f"{item['source']}, {item['start']:.1f}-{item['end']:.1f} s"
+
+    def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
+        rows = (self._tables[item["split"]].take([item["index"]]) for item in items)
+        return [[draw_timeline(self._segment(row), self._description)] for row in rows]
+
+    def cover(self) -> Image.Image:
+        with Image.open(self.folder / TIMELINE) as picture:
+            return picture.copy()
+
+    @cached_property
+    def _tables(self) -> dict[str, lance.LanceDataset]:
+        stored = [split for split in self.receipt.splits if f"{split}.lance" in self.receipt.outputs]
+        return {split: open_table(self.folder / f"{split}.lance") for split in stored}
+
+    @property
+    def _label_names(self) -> list[str]:
+        label = self._description.label
+        if not (label and self._tables) or label.text:
+            return []
+        names = label.dimensions[:_MOST_LABELS]
+        return [f"label {name if names.count(name) == 1 else n}" for n, name in enumerate(names)]
+
+    def _segment(self, row: pa.Table) -> Segments:
+        """A table's row, as it was before it was stored."""
+        times = _cells(row["intervals"]).reshape(-1, 2)
+        modalities = {}
+        for name, layout in self._description.modalities.items():
+            own = times if layout.in_step else _cells(row[f"{name}_intervals"]).reshape(-1, 2)
+            features, mask = _features(row[name], layout), _cells(row[f"{name}_mask"])
+            modalities[name] = Rows(np.array([0, len(own)]), own, features, mask)
+        label, number = self._description.label, row["segment"][0].as_py()
+        return Segments(
+            video_id=row["video_id"][0].as_py(),
+            pivot=self._description.pivot or "",
+            numbers=None if number is None else np.array([number]),
+            intervals=np.array([[row["start"][0].as_py(), row["end"][0].as_py()]]),
+            steps=Overlaps(np.array([0, len(times)]), np.arange(len(times)), *times.T),
+            modalities=modalities,
+            labels=_features(row["label"], label) if label else None,
+        )
+
+
+def _features(column: pa.ChunkedArray, layout: Layout) -> np.ndarray:
+    cells = _cells(column)
+    return (np.char.encode(cells.astype(str)) if layout.text else cells).reshape(-1, layout.width)
+
+
+def _cells(column: pa.ChunkedArray) -> np.ndarray:
+    return flat_cells(column.combine_chunks())

@@ -1,0 +1,1 @@
+"""`kind: video`: videos to a Lance frame table for each split."""
