@@ -29,7 +29,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 from benchmarks.harness import CORES, WORK, corpus, report
-from datafactory.kinds.video.table import EPISODES, SCHEMA
+from datafactory.formats.frames.schema import EPISODES, SCHEMA
 from datafactory.loaders import ClipDataset, MixtureDataset
 from datafactory.storage.layout import RECEIPT, Layout
 from datafactory.storage.receipt import FORMAT, Receipt

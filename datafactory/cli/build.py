@@ -11,9 +11,9 @@ import msgspec
 
 from datafactory.cli.terminal import err, print_table, progress_display, say, short_path
 from datafactory.config import Project, load_project
-from datafactory.engine.checks import no_failures_advice
 from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
+from datafactory.formats.checks import no_failures_advice
 from datafactory.formatting import clock
 from datafactory.storage.layout import SOURCES, published_folder
 from datafactory.storage.receipt import read_receipt

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.engine.builder import builder_class
-from datafactory.engine.draft import Foreign
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import Foreign
 from datafactory.formatting import size, some
 from datafactory.storage.history import changes
 from datafactory.storage.inventory import read_inventory

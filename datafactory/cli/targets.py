@@ -4,8 +4,8 @@ from pathlib import Path
 
 from datafactory.config import KINDS, find_config, load_project
 from datafactory.engine.builder import builder_class
-from datafactory.engine.draft import Foreign
 from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.formats.checks import Foreign
 from datafactory.storage.bucket.path import BucketPath, locate
 from datafactory.storage.layout import published_folder
 from datafactory.storage.receipt import Receipt, read_receipt

@@ -3,9 +3,9 @@
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.engine.builder import builder_class
-from datafactory.engine.draft import Foreign
-from datafactory.engine.integrity import files_intact, sources_intact
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import Foreign
+from datafactory.verify import files_intact, sources_intact
 
 
 def run(target: str, deep: bool) -> int:

@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 
 from datafactory.config import DatasetConfig, Project
 from datafactory.engine.build import Build
-from datafactory.engine.checks import no_failures
 from datafactory.engine.curating import Measured
 from datafactory.engine.destination import publisher_for
-from datafactory.engine.draft import Draft, Foreign, Outcome, sources_table
+from datafactory.engine.draft import Draft, Outcome, sources_table
 from datafactory.engine.ledger import Ledger
 from datafactory.engine.lock_file import LockFile, public_settings
 from datafactory.engine.source import Source
+from datafactory.formats.checks import Foreign, no_failures
 from datafactory.ingest.listed import Listing
 from datafactory.storage.cache import cache_key
 from datafactory.storage.files import remove

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from datafactory.engine.source import Source
-from datafactory.storage.receipt import Check, Failed, Receipt
+from datafactory.storage.receipt import Failed, Receipt
 
 
 @dataclass
@@ -35,15 +35,6 @@ class Outcome:
     published: bool
     """Whether the published version is now what the config asks for."""
     changed: bool
-
-
-@dataclass(frozen=True)
-class Foreign:
-    """Data that has no receipt, as `inspect` and `verify` show it."""
-
-    facts: dict[str, Any]
-    schema: dict[str, str]
-    audit: Callable[[], list[Check]]
 
 
 def sources_table(sources: Sequence[Source], extra: Mapping[str, Any]) -> pa.Table:

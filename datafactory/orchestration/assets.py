@@ -10,13 +10,13 @@ import dagster as dg
 
 from datafactory.config import Project
 from datafactory.engine.builder import builder_class
-from datafactory.engine.card import write_card
 from datafactory.engine.progress import ProgressLines
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration import metadata
 from datafactory.orchestration.automation import freshness_policy
 from datafactory.orchestration.metadata import Metadata
 from datafactory.report.contents import Contents
+from datafactory.report.writing import write_card
 from datafactory.storage.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
 from datafactory.storage.receipt import Check, Receipt, read_receipt
 
@@ -109,7 +109,10 @@ class DatasetAssets:
 
     def card(self, deps: Sequence[str]) -> dg.AssetsDefinition:
         def step(builder: Any) -> tuple[object, Metadata]:
-            folder, receipt = builder.publisher.folder, write_card(builder)
+            folder, receipt = (
+                builder.publisher.folder,
+                write_card(builder.publisher.folder, builder.build.tell),
+            )
             return receipt.fingerprint, {
                 "preview": metadata.picture((folder / PREVIEW).read_bytes()),
                 "path": dg.MetadataValue.path(str(folder / CARD_PAGE)),

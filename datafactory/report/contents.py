@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL.Image import Image
 
+from datafactory.dataset import kind_reader
 from datafactory.formatting import counted
 from datafactory.media.signals import SIGNALS
 from datafactory.report import choosing
 from datafactory.report.description import Table
 from datafactory.report.sheets import contact_sheet
-from datafactory.storage.receipt import Receipt
+from datafactory.storage.receipt import Receipt, read_receipt
 
 Item = dict[str, Any]
 Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
@@ -165,6 +166,12 @@ class Contents(ABC):
         with pq.ParquetFile(self.folder / self.FILE) as file:
             signals = [name for name in SIGNALS if name in file.schema_arrow.names]
             return file.read([*names, *signals], use_threads=False)
+
+
+def contents_of(folder: Path) -> Contents:
+    receipt = read_receipt(folder)
+    assert receipt
+    return kind_reader(receipt.kind).contents(folder, receipt)
 
 
 def by_split(items: Sequence[Item]) -> dict[str, list[int]]:

@@ -13,8 +13,8 @@ import yaml
 from datafactory.config import load_project
 from datafactory.config.schema import config_schema
 from datafactory.demo import make_demo
-from datafactory.engine.card import write_card
 from datafactory.engine.session import Session
+from datafactory.report.writing import write_card
 from tests.video.clips import make_clip
 
 TOP = Path(__file__).parents[2]
@@ -42,7 +42,7 @@ def demo(tmp_path_factory, pool):
     for name in project.datasets:
         session.build(name)
         with session.open(name) as builder:
-            write_card(builder)
+            write_card(builder.publisher.folder, builder.build.tell)
     session.release()
     shutil.copy(project.base / "videos/left/clip_0.mp4", project.base / "walk.mp4")
     make_clip(project.base / "a.mp4"), make_clip(project.base / "b.mkv")

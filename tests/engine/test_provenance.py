@@ -10,10 +10,10 @@ from contextlib import closing
 import dagster as dg
 import pytest
 
-from datafactory.engine.integrity import files_intact, sources_intact
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.storage import locks
 from datafactory.storage.layout import Layout
+from datafactory.verify import files_intact, sources_intact
 from tests.faults.running import contents
 from tests.images.datasets import fill
 from tests.projects import Lab, snapshot

@@ -9,12 +9,12 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.engine.builder import builder_class
-from datafactory.engine.integrity import files_intact
 from datafactory.engine.session import Session
 from datafactory.errors import DataFactoryError
 from datafactory.images import read_examples
 from datafactory.sequences import read_csd
 from datafactory.storage.receipt import read_receipt
+from datafactory.verify import files_intact
 from tests.video.clips import read_number
 
 NAMES = ("walks", "colours", "talks")

@@ -9,7 +9,7 @@ import zarr
 from datafactory.formats.tfrecord.records import example_pixels, image_example, write_examples
 from datafactory.images import read_examples
 from datafactory.kinds.images.builder import ImagesBuilder
-from datafactory.kinds.images.samples import class_balance
+from datafactory.kinds.images.stores import class_balance
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise
 from tests.ingest.server import Server

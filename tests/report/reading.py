@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from datafactory.config import load_project
-from datafactory.engine.card import write_card
 from datafactory.engine.session import Session
+from datafactory.report.writing import write_card
 
 FILES = ("card.html", "card.md", "card.jpg", "croissant.json")
 ODD = "<img src=x onerror=\"y\"> [a](b) *c* | {{ 7 }} &amp; 'é猫'"
@@ -24,7 +24,7 @@ def write_cards(folder, pool, *names):
     session.listeners.append(messages.append)
     for name in names or session.project.datasets:
         with session.open(name) as builder:
-            write_card(builder)
+            write_card(builder.publisher.folder, builder.build.tell)
     session.release()
     return messages
 

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 import simplejpeg
 from numpy.typing import NDArray
 
-from datafactory.engine.checks import AuditFailed, audit_disjoint, run_check
-from datafactory.engine.draft import Foreign
-from datafactory.kinds.video.table import EPISODES, SCHEMA, column_types
+from datafactory.formats.checks import AuditFailed, Foreign, audit_disjoint, run_check
+from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
 from datafactory.storage.receipt import Check
 from datafactory.storage.tables import is_table, open_table
 

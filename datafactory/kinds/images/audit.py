@@ -13,17 +13,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.config.images import ImagesConfig
-from datafactory.engine.checks import AuditFailed, audit_disjoint, run_check
-from datafactory.engine.integrity import SourceFiles
+from datafactory.formats.checks import AuditFailed, audit_disjoint, run_check
 from datafactory.kinds.images.rendering import Recipe, read_file, regions_of, render
-from datafactory.kinds.images.samples import SAMPLES, Store, published_stores
 from datafactory.kinds.images.stored import StoredSplit
+from datafactory.kinds.images.stores import SAMPLES, Store, published_stores
 from datafactory.kinds.images.voc import parse
 from datafactory.media.image.decode import Picture
 from datafactory.report.choosing import spread
 from datafactory.storage.layout import SOURCES
 from datafactory.storage.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.storage.receipt import Check, Receipt
+from datafactory.verify import SourceFiles
 
 Row = dict[str, Any]
 

@@ -9,14 +9,14 @@ import numpy as np
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
 from datafactory.engine.builder import Builder
-from datafactory.engine.checks import NO_FAILURES, SPLITS_DISJOINT
 from datafactory.engine.curating import Measured, curate
-from datafactory.engine.draft import Draft, Foreign
+from datafactory.engine.draft import Draft
 from datafactory.engine.gathering.gather import gather, list_inputs
 from datafactory.engine.gathering.identical import skip_leaks
 from datafactory.engine.lock_file import public_settings
 from datafactory.engine.source import Source
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import NO_FAILURES, SPLITS_DISJOINT, Foreign
 from datafactory.formatting import some
 from datafactory.ingest.listed import Listing
 from datafactory.ingest.suffixes import IMAGE_SUFFIXES

@@ -3,9 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from datafactory.engine.checks import AuditFailed, run_check
-from datafactory.engine.draft import Foreign
 from datafactory.errors import BadInput
+from datafactory.formats.checks import AuditFailed, Foreign, run_check
 from datafactory.formats.tfrecord import records as tfrecord
 from datafactory.formats.zarr.store import ZarrSplit
 from datafactory.media.image.decode import Picture

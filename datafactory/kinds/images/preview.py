@@ -8,8 +8,8 @@ import pyarrow as pa
 from PIL import Image
 
 from datafactory.config.images import ImagesConfig
-from datafactory.kinds.images.samples import SAMPLES, Store, class_balance, published_stores
 from datafactory.kinds.images.stored import StoredSplit
+from datafactory.kinds.images.stores import SAMPLES, Store, class_balance, published_stores
 from datafactory.report.contents import Contents, Details, Item, by_split
 from datafactory.storage.receipt import Receipt
 

@@ -17,7 +17,7 @@ from datafactory.formats.zarr.store import create_split
 from datafactory.kinds.images import copying
 from datafactory.kinds.images.copying import Part, Written, write_part
 from datafactory.kinds.images.photos import Photos
-from datafactory.kinds.images.samples import Store
+from datafactory.kinds.images.stores import Store
 from datafactory.media.image.geometry import Size
 from datafactory.storage.cache import cache_key
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from datafactory.engine.checks import AuditFailed, run_check
+from datafactory.formats.checks import AuditFailed, run_check
 from datafactory.kinds.sequences.arrow import Description
 from datafactory.kinds.sequences.csd import CsdFile
 from datafactory.kinds.sequences.entries import split_key

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, cast
 from datafactory.config import Project
 from datafactory.config.sequences import REDUCERS, SequencesConfig
 from datafactory.engine.builder import Builder
-from datafactory.engine.checks import NO_FAILURES
-from datafactory.engine.draft import Draft, Foreign
+from datafactory.engine.draft import Draft
 from datafactory.engine.functions import UserFunction
 from datafactory.engine.gathering.gather import gather
 from datafactory.engine.source import Source
 from datafactory.errors import BadInput
+from datafactory.formats.checks import NO_FAILURES, Foreign
 from datafactory.ingest.listed import Listing
 from datafactory.kinds.sequences import audit, describe
 from datafactory.kinds.sequences.entries import decode

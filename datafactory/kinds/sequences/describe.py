@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from datafactory.engine.checks import AuditFailed, run_check
-from datafactory.engine.draft import Foreign
 from datafactory.errors import BadInput
+from datafactory.formats.checks import AuditFailed, Foreign, run_check
 from datafactory.formatting import some
 from datafactory.kinds.sequences.arrow import Description
 from datafactory.kinds.sequences.audit import audit_table

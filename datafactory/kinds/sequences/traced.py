@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.config import Project
-from datafactory.engine.checks import AuditFailed
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import AuditFailed
 from datafactory.formatting import some
 from datafactory.kinds.sequences.extracted import WORDS
 from datafactory.kinds.sequences.extraction.tracing import FRAMES, ROUNDING_SECONDS, on_screen

@@ -14,14 +14,15 @@ from datafactory.config import Project
 from datafactory.config.sequences import download_needs
 from datafactory.config.video import VideoConfig
 from datafactory.engine.builder import Builder
-from datafactory.engine.checks import NO_FAILURES, SPLITS_DISJOINT
 from datafactory.engine.curating import Measured, curate
-from datafactory.engine.draft import Draft, Foreign
+from datafactory.engine.draft import Draft
 from datafactory.engine.gathering.gather import gather, list_inputs
 from datafactory.engine.gathering.identical import skip_copies
 from datafactory.engine.source import Source
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import NO_FAILURES, SPLITS_DISJOINT, Foreign
 from datafactory.formats.frames.audit import audit_dataset, foreign_table
+from datafactory.formats.frames.schema import EPISODES
 from datafactory.ingest.download.copies import Need
 from datafactory.ingest.folder_labels import label_by_folders
 from datafactory.ingest.listed import Listing
@@ -36,7 +37,7 @@ from datafactory.kinds.video.episodes import (
 from datafactory.kinds.video.fragments import CROWDED_SOURCES, cover
 from datafactory.kinds.video.measured import measured
 from datafactory.kinds.video.preview import Episodes
-from datafactory.kinds.video.table import EPISODES, episodes_table, source_columns, write_table
+from datafactory.kinds.video.table import episodes_table, source_columns, write_table
 from datafactory.storage.receipt import Check, Failed, Receipt
 
 _MAX_CLASSES = 2**15

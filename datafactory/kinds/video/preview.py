@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
+from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
 from datafactory.formatting import clock
-from datafactory.kinds.video.table import EPISODES, SCHEMA, column_types
 from datafactory.report.choosing import spread
 from datafactory.report.contents import Contents, Item, by_split
 from datafactory.report.description import text

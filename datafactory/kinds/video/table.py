@@ -11,30 +11,16 @@ from lance.fragment import FragmentMetadata
 
 from datafactory.engine.build import Build
 from datafactory.engine.source import Source
+from datafactory.formats.frames.schema import SCHEMA
 from datafactory.kinds.video.episodes import Episode, Surveyed
 from datafactory.kinds.video.fragments import Run
 from datafactory.kinds.video.measured import signals
 from datafactory.storage.blobs import content_name
 from datafactory.storage.tables import FILE_VERSION, data_file, overwrite
 
-EPISODES = "episodes.parquet"
-SCHEMA = pa.schema(
-    {
-        "episode_idx": pa.int32(),
-        "step_idx": pa.int32(),
-        "frame": pa.binary(),
-        "h": pa.int16(),
-        "w": pa.int16(),
-        "label": pa.int16(),
-    }
-)
 _FRAME_FIELD = SCHEMA.get_field_index("frame")
 _SMALL_FIELDS = [field for field in range(len(SCHEMA)) if field != _FRAME_FIELD]
 _SMALL_SCHEMA = SCHEMA.remove(_FRAME_FIELD)
-
-
-def column_types(schema: pa.Schema) -> dict[str, str]:
-    return {field.name: str(field.type) for field in schema}
 
 
 def episodes_table(splits: Mapping[str, Sequence[Episode]], labels: Mapping[str, int]) -> pa.Table:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.formats.frames.schema import EPISODES
 from datafactory.kinds.sequences.extraction.footage import Video
 from datafactory.kinds.sequences.extraction.published import Published
-from datafactory.kinds.video.table import EPISODES
 from datafactory.media.video.index import VideoIndex
 from datafactory.media.video.selection import select_frames
 from datafactory.storage.parquet import parquet_rows

@@ -1,8 +1,10 @@
-"""The audits that every kind has."""
+"""How an audit runs and fails, and the audits that every kind has."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
+from typing import Any
 
 from datafactory.formatting import some
 from datafactory.storage.bucket.client import without_secrets
@@ -16,6 +18,15 @@ SPLITS_DISJOINT = "No source's content, no group and no set of near-duplicates i
 
 class AuditFailed(Exception):
     """Raised by an audit, with what is wrong."""
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """Data that has no receipt, as `inspect` and `verify` show it."""
+
+    facts: dict[str, Any]
+    schema: dict[str, str]
+    audit: Callable[[], list[Check]]
 
 
 def run_check(name: str, audit: Callable[[], str]) -> Check:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from datafactory.engine.checks import AuditFailed, run_check
 from datafactory.errors import ConfigError
+from datafactory.formats.checks import AuditFailed, run_check
 from datafactory.formatting import some
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_s3

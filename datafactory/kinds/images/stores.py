@@ -1,0 +1,63 @@
+"""The Zarr groups and TFRecord files of an image dataset: one for each size, format and split."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from datafactory.config.images import ORIGINAL, ImagesConfig
+from datafactory.kinds.images.rendering import Recipe
+from datafactory.media.image.geometry import Size
+
+SAMPLES = "samples.parquet"
+
+
+class Store(NamedTuple):
+    """One size in one format, which has a file or a group for each split."""
+
+    slot: int
+    """The size's place in `sizes`."""
+    size: Size | None
+    format: str
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.size.height}x{self.size.width}" if self.size else ORIGINAL
+
+    def name(self, split: str) -> str:
+        return f"{self.folder_name}/{split}.{'zarr' if self.format == 'zarr' else 'tfrecords'}"
+
+
+def stores_of(config: ImagesConfig, one_shape: bool) -> list[Store]:
+    """Every size in every format, except that a Zarr array cannot hold originals of several shapes."""
+    return [
+        Store(slot, size, format)
+        for slot, size in enumerate(Recipe.of(config).sizes)
+        for format in config.formats
+        if size or one_shape or format != "zarr"
+    ]
+
+
+def published_stores(folder: Path, config: ImagesConfig) -> list[Store]:
+    if ORIGINAL not in config.sizes:
+        return stores_of(config, one_shape=True)
+    table = pq.ParquetFile(folder / SAMPLES).read(["xmin", "ymin", "xmax", "ymax"])
+    sides = (pc.subtract(table[f"{axis}max"], table[f"{axis}min"]) for axis in "xy")
+    return stores_of(config, one_shape=all(len(side.unique()) == 1 for side in sides))
+
+
+def class_balance(folder: Path, splits: Sequence[str]) -> dict[str | None, list[int]]:
+    """For each class, in the order of their numbers, how many samples each split has. None is unlabelled."""
+    table = pq.ParquetFile(folder / SAMPLES).read(["label", "class_name", "split"], use_threads=False)
+    balance: dict[str | None, list[int]] = {}
+    for row in (
+        table.group_by(table.column_names, use_threads=False)
+        .aggregate([([], "count_all")])
+        .sort_by("label")
+        .to_pylist()
+    ):
+        counts = balance.setdefault(row["class_name"], [0] * len(splits))
+        counts[splits.index(row["split"])] = row["count_all"]
+    return balance
