@@ -1,36 +1,105 @@
-"""Labels, and ready-made splits, from the folders that sources are in."""
+"""Labels and ready-made splits from the folders that sources are in, filled into a listing's table."""
 
 import os
-from collections.abc import Sequence
+from typing import NamedTuple
 
-from datafactory.engine.source import Source
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+from datafactory.config import Project
+from datafactory.config.images import ImagesConfig
+from datafactory.ingest.folders import printable
+from datafactory.ingest.listed import BATCH_ROWS
+from datafactory.ingest.split_folders import SPLIT_NAMES, Folder, read_layout
+from datafactory.storage.bucket.address import is_s3
+
+_NO_TEXT = pa.scalar(None, pa.string())
 
 
-def label_by_folders(sources: Sequence[Source]) -> None:
-    """Give each listed file without a label the name of its class folder.
+class _Folders(NamedTuple):
+    distinct: list[Folder]
+    of_row: pa.Array
+    """Each row's position in `distinct`. Null for URLs and skipped rows."""
 
-    That is the first folder below the one that was listed, or the listed one if it has no subfolders.
-    Folders named like splits (`train/`, `val/`) are splits and not classes, when there are two or more.
+
+def label_videos(table: pa.Table) -> pa.Table:
+    """Give each file the class and the split of its folder, unless a manifest gave it one.
+
+    Raises `ConfigError` if the folders could be either classes or splits.
     """
-    places = {(os.path.dirname(each.location), each.folders) for each in sources if each.location}
-    tops = {place: place[0].rsplit(os.sep, len(place[1]))[0] for place in places}
-    with_subfolders = {top for (_, folders), top in tops.items() if folders}
-    names = {place: (os.path.basename(top), *place[1]) for place, top in tops.items()}
-    split_at = {
-        place: next((at for at, name in enumerate(parts[:2]) if name.lower() in _SPLIT_FOLDERS), None)
-        for place, parts in names.items()
-    }
-    found = {names[place][at].lower() for place, at in split_at.items() if at is not None}
-    all_in_splits = all(at is not None for place, at in split_at.items() if place[1])
+    return _fill(table, _folders(table))
 
-    meaning: dict[tuple[str, tuple[str, ...]], tuple[str | None, str | None]] = {}
-    for place, parts in names.items():
-        at = split_at[place] if all_in_splits else None
-        first = at + 1 if at is not None else int(tops[place] in with_subfolders)
-        split = parts[at].lower() if at is not None and len(found) > 1 else None
-        meaning[place] = (parts[first] if first < len(parts) else None, split)
-    for source in sources:
-        label, split = meaning.get((os.path.dirname(source.location), source.folders), (None, None))
-        source.label, source.given_split = source.label or label, source.given_split or split
+
+def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.Table:
+    """As `label_videos`, but one flat folder is not a class, and a label that a manifest leaves blank stays so.
+
+    With `boxes` there are no labels, and the table may hold the XML files too.
+    """
+    annotations = pc.ends_with(table["source"], ".xml", ignore_case=True) if config.boxes else None
+    folders = _folders(table, annotations)
+    filled = _fill(table, folders)
+    given, labels = table["label"], filled["label"]
+    if config.boxes:
+        return _replace(filled, "label", pa.nulls(len(table), pa.string()))
+    if config.labels != "folders" or not (
+        any(folder.below for folder in folders.distinct) or pc.count_distinct(labels).as_py() > 1
+    ):
+        return _replace(filled, "label", given)
+    if given.null_count == len(given):
+        return filled
+    listed = {
+        entry.rstrip("/") if is_s3(entry) else printable(str(project.path(entry))) for entry in config.sources
+    }
+    is_class = pa.array([bool(each.below) or each.listed in listed for each in folders.distinct], pa.bool_())
+    return _replace(
+        filled, "label", pc.if_else(is_class.take(folders.of_row).fill_null(False), labels, given)
+    )
+
+
+def _fill(table: pa.Table, folders: _Folders) -> pa.Table:
+    layout = read_layout(folders.distinct)
+    for position, column in enumerate(("label", "given_split")):
+        values = pa.array([meaning[position] for meaning in layout], pa.string())
+        if values.null_count < len(values):
+            table = _replace(table, column, pc.coalesce(table[column], values.take(folders.of_row)))
+    return table
+
+
+def _replace(table: pa.Table, column: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(column), column, values)
+
+
+def _folders(table: pa.Table, ignored: pa.ChunkedArray | None = None) -> _Folders:
+    numbers: dict[bytes, int] = {}
+    chunks = [np.empty(0, np.int32)]
+    for batch in table.to_batches(BATCH_ROWS):
+        keys = _folder_keys(batch).dictionary_encode()
+        own = [numbers.setdefault(key, len(numbers)) for key in keys.dictionary.to_pylist()]
+        chunks.append(np.array([*own, -1], np.int32)[keys.indices.fill_null(-1).to_numpy()])
+    of_row, keys = np.concatenate(chunks), list(numbers)
+    if ignored is not None:
+        of_row[ignored.to_numpy()] = -1
+        used, of_row = np.unique(np.append(of_row, -1), return_inverse=True)
+        of_row, keys = of_row[:-1] - 1, [keys[number] for number in used[1:]]
+    return _Folders(list(map(_folder, keys)), pa.array(of_row, mask=of_row < 0))
+
+
+def _folder_keys(batch: pa.RecordBatch) -> pa.Array:
+    """For each row, the fields of its `Folder` in one value."""
+    address = pc.if_else(pc.is_valid(batch["etag"]), batch["source"], _NO_TEXT)
+    location = pc.coalesce(batch["path"], address.cast(pa.binary()))
+    label = pc.utf8_lower(batch["label"])
+    fields = [
+        pc.list_element(pc.split_pattern(location, "/", max_splits=1, reverse=True), 0),
+        batch["folder"].fill_null(""),
+        pc.if_else(pc.is_in(label, pa.array(sorted(SPLIT_NAMES))), label, ""),
+        pc.if_else(pc.is_valid(batch["given_split"]), "1", ""),
+    ]
+    return pc.binary_join_element_wise(*(each.cast(pa.binary()) for each in fields), b"\0")
+
+
+def _folder(key: bytes) -> Folder:
+    path, below, label, has_split = printable(os.fsdecode(key)).split("\0")
+    parts = tuple(below.split("/")) if below else ()
+    return Folder(path.rsplit("/", len(parts))[0], parts, label or None, bool(has_split))

@@ -1,14 +1,21 @@
-"""Walk a folder in sorted order, past hidden files, sidecars and loops of links."""
+"""Walk a tree of folders of any depth, following links, and take each folder's files once."""
 
 import os
+from bisect import bisect
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from datafactory.errors import ConfigError
-from datafactory.ingest.suffixes import clutter, is_hidden
+from datafactory.ingest.suffixes import is_hidden
 
 FolderId = tuple[int, int] | str
+
+_RUN_FILES = 4096
+_MOST_VISITS = 4
+"""Where a glob or `exclude` finds no source in a folder, it may by another route. Links can make endless routes."""
 
 
 def printable(name: str) -> str:
@@ -33,36 +40,84 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
+class Folder(NamedTuple):
+    """A folder that a walk has reached."""
+
+    path: str
+    parts: tuple[str, ...]
+    """The names that lead to it from where the walk began."""
+    same_as: str | None = None
+    """Set instead of entering it, if its files were taken under this other path."""
+
+
+class Choice(NamedTuple):
+    """Which of a folder's files a walk is to give, and whether any is a source."""
+
+    names: list[str]
+    has_sources: bool
+
+
 def walk(
-    folder: str,
-    suffixes: frozenset[str],
+    start: str,
     closed: frozenset[FolderId],
-    may_enter: Callable[[tuple[str, ...], str], bool],
-    folders: tuple[str, ...] = (),
-) -> Iterator[tuple[os.DirEntry[str], tuple[str, ...]]]:
-    """Each file worth accounting for, with the folders between the start and it. `closed` is not entered."""
-    try:
-        identity = folder_id(folder)
-        if identity in closed:
-            return
-        with os.scandir(folder) as scan:
-            entries = sorted((entry for entry in scan if not is_hidden(entry.name)), key=attrgetter("name"))
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot read the folder {printable(folder)}: {error.strerror}. "
-            "Make it readable, or add it to `exclude`."
-        ) from None
-    files = {entry.name for entry in entries if not _is_folder(entry)}
-    ignored = clutter(files, suffixes)
-    closed |= {identity}
-    for entry in entries:
-        if entry.name not in files:
-            if may_enter(folders, entry.path):
-                yield from walk(entry.path, suffixes, closed, may_enter, (*folders, printable(entry.name)))
-        elif entry.name not in ignored and not (f"{entry.name}.part" in ignored and _is_empty(entry)):
-            yield entry, folders
+    may_enter: Callable[[Folder], bool],
+    choose: Callable[[Folder, list[str]], Choice | None],
+) -> Iterator[tuple[Folder, list[str]]]:
+    """The chosen files in sorted order, as runs of names within one folder.
+
+    `choose` gets each folder's sorted file names, and gives None to leave out the folder and all below it. Hidden
+    and `closed` folders are not entered. A folder with sources is entered once, by the route with fewest links.
+    """
+    runs: list[tuple[tuple[str, ...], Folder, str]] = []
+    taken: dict[FolderId, str] = {}
+    visits: Counter[FolderId] = Counter()
+    queue = deque([(Folder(start, ()), closed)])
+    while queue:
+        folder, above = queue.popleft()
+        try:
+            identity = folder_id(folder.path)
+            if identity in above:
+                continue
+            if identity in taken:
+                runs.append((folder.parts, folder._replace(same_as=taken[identity]), ""))
+                continue
+            names, subfolders = _scan(folder.path)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot read the folder {printable(folder.path)}: {error.strerror}. "
+                "Make it readable, or add it to `exclude`."
+            ) from None
+        if (choice := choose(folder, names)) is None:
+            continue
+        names = choice.names
+        visits[identity] += 1
+        if choice.has_sources or visits[identity] == _MOST_VISITS:
+            taken[identity] = folder.path
+        for first, end in pairwise(sorted({0, len(names), *(bisect(names, name) for name in subfolders)})):
+            for at in range(first, end, _RUN_FILES):  # one string takes a fifth of the memory of a list
+                runs.append(
+                    ((*folder.parts, names[at]), folder, "/".join(names[at : min(at + _RUN_FILES, end)]))
+                )
+        del names, choice
+        above |= {identity}
+        paths = (
+            Folder(os.path.join(folder.path, name), (*folder.parts, name)) for name in sorted(subfolders)
+        )
+        inner = [(each, above) for each in paths if may_enter(each)]
+        queue.extendleft(each for each in reversed(inner) if not subfolders[each[0].parts[-1]])
+        queue.extend(each for each in inner if subfolders[each[0].parts[-1]])
+    for _, folder, joined in sorted(runs, key=lambda run: run[0]):
+        yield folder, joined.split("/") if joined else []
 
 
-def _is_empty(entry: os.DirEntry[str]) -> bool:
-    """Firefox holds the final name with an empty file while it writes the `.part`."""
-    return os.path.exists(entry.path) and entry.stat().st_size == 0
+def _scan(path: str) -> tuple[list[str], dict[str, bool]]:
+    """The sorted names of a folder's files, and whether each of its visible subfolders is a link."""
+    names, subfolders = [], {}
+    with os.scandir(path) as scan:
+        for entry in scan:
+            if not _is_folder(entry):
+                names.append(entry.name)
+            elif not is_hidden(entry.name):
+                subfolders[entry.name] = entry.is_symlink()
+    names.sort()
+    return names, subfolders

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from datafactory.ingest.suffixes import split_suffix
 from datafactory.ingest.urls import file_name, public_url
 from datafactory.storage.bucket.address import is_s3
 
@@ -58,6 +59,9 @@ class Glob:
             fixed += 1
         self.folder = absolute("".join(f"{part}/" for part in parts[:fixed]), start)
         parts = parts[fixed:]
+        suffix = split_suffix(f"_{parts[-1]}")[1]
+        self.suffix = "" if has_wildcard(suffix) else suffix
+        """The suffix that the pattern asks for, if any. Such files are sources whatever it is."""
         self._steps = [re.compile(translate(part)) for part in parts[: (*parts, "**").index("**")]]
         self._whole = re.compile(translate("/".join(parts)) + r"(?:/|\Z)")
 
@@ -75,6 +79,7 @@ class Exclusions:
 
     def __init__(self, patterns: Sequence[str], base: str) -> None:
         self._patterns = list(patterns)
+        self._matched: set[str] = set()
         self._paths = []
         for pattern in patterns:
             text = posix(pattern).rstrip("/")
@@ -85,22 +90,37 @@ class Exclusions:
 
     def reason_for_file(self, path: str, short_path: str) -> str | None:
         """Why the file is left out. `short_path` omits the folders above the project or the listed folder."""
-        for pattern, anywhere, folder, glob, literal in self._paths:
-            path = posix(path)
-            if (
-                anywhere.search(short_path)
+        path = posix(path)
+        return self._reason(
+            [
+                pattern
+                for pattern, anywhere, folder, glob, literal in self._paths
+                if anywhere.search(short_path)
                 or path == literal
                 or (path.startswith(folder) and glob.matches(path[len(folder) :]))
-            ):
-                return f"excluded by {pattern!r}"
-        return None
+            ]
+        )
 
     def reason_for_url(self, url: str) -> str | None:
         """Why the URL is left out. It may be given with or without its secrets."""
+        if not self._patterns:
+            return None
         name = public_url(url)
-        for pattern in self._patterns:
-            if pattern in (url, name) or any(
-                fnmatch.fnmatchcase(text, pattern) for text in (name, file_name(url))
-            ):
-                return f"excluded by {public_url(pattern)!r}"
-        return None
+        return self._reason(
+            [
+                pattern
+                for pattern in self._patterns
+                if pattern in (url, name)
+                or any(fnmatch.fnmatchcase(text, pattern) for text in (name, file_name(url)))
+            ]
+        )
+
+    def unmatched(self) -> list[str]:
+        """The patterns that have matched nothing so far, without their secrets."""
+        return [public_url(pattern) for pattern in self._patterns if pattern not in self._matched]
+
+    def _reason(self, patterns: list[str]) -> str | None:
+        if not patterns:
+            return None
+        self._matched.update(patterns)
+        return f"excluded by {public_url(patterns[0])!r}"

@@ -1,26 +1,30 @@
-"""Turn the config's `sources` into one record for each file, URL or manifest row."""
+"""Turn the config's `sources` into a table with a row for each file, URL or manifest row."""
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from datafactory.errors import BadInput, ConfigError
-from datafactory.ingest.findings import Findings
-from datafactory.ingest.folders import folder_id, folder_ids, printable, walk
-from datafactory.ingest.globs import Glob, absolute, has_wildcard, posix
-from datafactory.ingest.listed import Listing
+from datafactory.ingest.collector import Collector
+from datafactory.ingest.folder_listing import FolderListing
+from datafactory.ingest.folders import folder_id, folder_ids, printable
+from datafactory.ingest.globs import Glob, absolute, has_wildcard
+from datafactory.ingest.listed import BATCH_ROWS, Listed, Listing
+from datafactory.ingest.manifests import read_manifest
 from datafactory.ingest.objects import Lookups, walk_objects
+from datafactory.ingest.own_output import is_receipt
 from datafactory.ingest.spelling import address_of, respell
-from datafactory.ingest.suffixes import split_suffix
+from datafactory.ingest.suffixes import LIST_SUFFIXES, split_suffix
 from datafactory.ingest.urls import public_url, scheme_of
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.path import locate
+from datafactory.storage.layout import RECEIPT
 from datafactory.text import open_text
 
-_MANIFEST_SUFFIXES = (".csv", ".tsv")
-_LIST_SUFFIXES = (".txt", *_MANIFEST_SUFFIXES)
 _COMMON_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".jpg", ".png"})
 
 
@@ -38,16 +42,30 @@ def list_sources(
     Raises `ConfigError` for an entry that is missing, unreadable or empty.
     """
     start = os.path.abspath(base)
-    found = Findings(start, exclude)
+    found = Collector(start, exclude)
     lister = _Lister(start, suffixes, found, skip_dirs)
     for entry in entries:
-        lister.add(entry, start)
+        lister.add(entry, _Origin("sources", start, True))
     return found.finish()
+
+
+class _Origin(NamedTuple):
+    """Where an entry is written: the config, a list or a manifest."""
+
+    label: str
+    """For messages."""
+    folder: str
+    """Where relative paths begin."""
+    moves_with_project: bool
+
+    def is_relative(self, entry: str) -> bool:
+        """Whether the entry is reached from the project by relative paths alone."""
+        return self.moves_with_project and not os.path.isabs(os.path.expanduser(entry))
 
 
 class _Lister:
     def __init__(
-        self, base: str, suffixes: frozenset[str], found: Findings, skip_dirs: Sequence[Path]
+        self, base: str, suffixes: frozenset[str], found: Collector, skip_dirs: Sequence[Path]
     ) -> None:
         self._base, self._suffixes, self._found = base, suffixes, found
         self._closed = folder_ids(path for path in skip_dirs if not is_s3(path))
@@ -55,27 +73,25 @@ class _Lister:
         self._lookups = Lookups()
         self._lists_read: set[str] = set()
 
-    def add(self, entry: str, start: str, origin: str = "sources") -> None:
-        """Add one entry, whose relative paths begin at `start`. `origin` says where it is written."""
+    def add(self, entry: str, origin: _Origin) -> None:
         if not entry.strip() or "\0" in entry:
-            raise ConfigError(f"{origin}: {entry!r} is not a path or a URL. Correct or remove it.")
-        if url := address_of(entry, start):
-            self._add_objects(url, origin)
+            raise ConfigError(f"{origin.label}: {entry!r} is not a path or a URL. Correct or remove it.")
+        if url := address_of(entry, origin.folder):
+            self._add_objects(url, origin.label)
             return
         if scheme_of(entry):
-            self._found.keep(self._found.url(entry.strip(), origin))
+            self._found.add(self._found.url(entry.strip(), origin.label))
             return
-        path = absolute(entry, start)
+        path, relative = absolute(entry, origin.folder), origin.is_relative(entry)
         if os.path.isdir(path):
-            self._add_folder(path, None, f"{origin}: the folder {printable(path)}")
+            self._add_folder(path, None, f"{origin.label}: the folder {printable(path)}", relative)
         elif os.path.lexists(path):
-            self._add_named_file(path)
-        elif has_wildcard(entry) and os.path.isdir((glob := Glob(entry, start)).folder):
-            suffix = split_suffix(f"_{os.path.basename(entry)}")[1]
-            self._add_folder(glob.folder, glob, f"{origin}: the pattern {printable(path)}", suffix)
+            self._add_named_file(path, relative)
+        elif has_wildcard(entry) and os.path.isdir((glob := Glob(entry, origin.folder)).folder):
+            self._add_folder(glob.folder, glob, f"{origin.label}: the pattern {printable(path)}", relative)
         else:
             raise ConfigError(
-                f"{origin}: {public_url(printable(path))} does not exist. "
+                f"{origin.label}: {public_url(printable(path))} does not exist. "
                 "Correct the path, or connect its drive."
             )
 
@@ -84,124 +100,100 @@ class _Lister:
         if self._lookups.get(url):
             self._add_named_file(url)
             return
-        folder, glob, glob_suffix = url.rstrip("/"), None, ""
+        folder, glob = url.rstrip("/"), None
         if has_wildcard(url) and not locate(folder).is_dir():
-            glob, glob_suffix = Glob(url, self._base), split_suffix(f"_{os.path.basename(url)}")[1]
+            glob = Glob(url, self._base)
             folder = glob.folder
         if f"{folder}/".startswith(self._closed_prefixes):
             raise ConfigError(
                 f"{origin}: {url} is where datasets are written. Give `root` a prefix of its own."
             )
-        suffixes, found = self._with_suffix(glob_suffix), False
-        for address, folders, status in walk_objects(folder, suffixes, self._closed_prefixes):
-            if glob and not glob.matches(address[len(folder) + 1 :]):
-                continue
-            suffix = split_suffix(os.path.basename(address))[1]
-            found |= suffix in suffixes
-            if suffix == glob_suffix and suffix in _LIST_SUFFIXES:
-                self._add_named_file(address)
-            elif suffix in suffixes:
-                self._found.keep(self._found.bucket_object(address, folder, status, folders))
-            else:
-                self._found.skip_unknown(address, folder, suffix)
-        if not found:
+        files = FolderListing(self._found, folder, glob, self._suffixes, self._add_named_file)
+        if not files.add_objects(walk_objects(folder, files.suffixes, self._closed_prefixes)):
             raise ConfigError(
-                f"{origin}: {url} has no source files (such as {_examples(suffixes)}). Correct it."
+                f"{origin}: {url} has no source files (such as {_examples(files.suffixes)}). Correct it."
             )
 
-    def _with_suffix(self, glob_suffix: str) -> frozenset[str]:
-        return (
-            self._suffixes | {glob_suffix}
-            if glob_suffix and not has_wildcard(glob_suffix)
-            else self._suffixes
-        )
-
-    def _add_named_file(self, path: str) -> None:
+    def _add_named_file(self, path: str, relative: bool = False) -> None:
         suffix = split_suffix(path)[1]
-        if suffix not in _LIST_SUFFIXES or suffix in self._suffixes:
-            self._found.keep(
+        if suffix not in LIST_SUFFIXES or suffix in self._suffixes:
+            self._found.add(
                 self._found.bucket_object(path, path, self._lookups.get(path))
                 if is_s3(path)
-                else self._found.file(path, path)
+                else self._found.file(self._found.name(path, relative), path, path)
             )
         elif (real := os.path.realpath(path)) not in self._lists_read:
             self._lists_read.add(real)
+            origin = _Origin(
+                printable(path), os.path.dirname(path), not os.path.isabs(self._found.name(path, relative))
+            )
             try:
-                self._add_manifest(path) if suffix in _MANIFEST_SUFFIXES else self._add_list(path)
+                self._add_list(path, origin) if suffix == ".txt" else self._add_manifest(path, origin)
             except BadInput as error:
                 raise ConfigError(str(error)) from None
 
-    def _add_folder(self, folder: str, glob: Glob | None, subject: str, glob_suffix: str = "") -> None:
-        if os.access(folder, os.R_OK) and folder_id(folder) in self._closed:
+    def _add_folder(self, folder: str, glob: Glob | None, subject: str, relative: bool) -> None:
+        if os.access(folder, os.R_OK) and (
+            folder_id(folder) in self._closed or is_receipt(Path(folder, RECEIPT))
+        ):
             raise ConfigError(f"{subject} is where datasets are written. Give `root` a folder of its own.")
-        suffixes = self._with_suffix(glob_suffix)
-        start = len(os.path.join(folder, ""))
-
-        def may_enter(folders: tuple[str, ...], path: str) -> bool:
-            if glob and not glob.may_enter(len(folders), os.path.basename(path)):
-                return False
-            if not os.access(path, os.R_OK | os.X_OK) and (reason := self._found.excluded(path, folder)):
-                self._found.skip(path, reason)
-                return False
-            return True
-
-        found = False
-        for entry, folders in walk(folder, suffixes, self._closed, may_enter):
-            path = entry.path
-            if glob and not glob.matches(posix(path[start:])):
-                continue
-            suffix = split_suffix(entry.name)[1]
-            if suffix == glob_suffix and suffix in _LIST_SUFFIXES:
-                found = True
-                self._add_named_file(path)
-            elif suffix in suffixes or (entry.is_symlink() and not os.path.exists(path)):
-                found = True  # a dead link may be a whole folder on a drive that is not there
-                self._found.keep(self._found.file(path, folder, folders))
-            else:
-                self._found.skip_unknown(path, folder, suffix)
-        if not found:
-            examples = _examples(suffixes)
+        files = FolderListing(self._found, folder, glob, self._suffixes, self._add_named_file, relative)
+        if not files.add_files(self._closed):
             raise ConfigError(
-                f"{subject} has no source files (such as {examples}). Correct the path, or connect its drive."
+                f"{subject} has no source files (such as {_examples(files.suffixes)}). "
+                "Correct the path, or connect its drive."
             )
 
-    def _add_list(self, path: str) -> None:
+    def _add_list(self, path: str, origin: _Origin) -> None:
+        start, is_empty = origin.folder, True
         with open_text(locate(path)) as file:
-            lines = [(number, line.strip()) for number, line in enumerate(file, 1)]
-        start = os.path.dirname(path)
-        entries = [
-            (number, line)
-            for number, line in lines
-            if line and (not line.startswith("#") or (line != "#" and os.path.lexists(absolute(line, start))))
-        ]
-        if not entries:
-            raise ConfigError(f"{printable(path)} lists no sources. Write a path or a URL on each line.")
-        self._lookups.prefetch(address_of(line, start) or "" for _, line in entries)
-        for number, line in entries:
-            if len(line) > 1 and line[0] == line[-1] == '"':  # as Windows' "Copy as path" writes it
-                line = line[1:-1]
-            entry = line.split(" #")[0].rstrip() if scheme_of(line) else respell(line, start)
-            self.add(entry, start, f"{printable(path)}, line {number}")
+            entries = (
+                (number, line)
+                for number, line in enumerate(map(str.strip, file), 1)
+                if line
+                and (not line.startswith("#") or (line != "#" and os.path.lexists(absolute(line, start))))
+            )
+            while batch := list(islice(entries, BATCH_ROWS)):
+                is_empty = False
+                self._lookups.prefetch(address_of(line, start) or "" for _, line in batch)
+                for number, line in batch:
+                    if len(line) > 1 and line[0] == line[-1] == '"':  # as Windows' "Copy as path" writes it
+                        line = line[1:-1]
+                    entry = line.split(" #")[0].rstrip() if scheme_of(line) else respell(line, start)
+                    self.add(entry, origin._replace(label=f"{origin.label}, line {number}"))
+        if is_empty:
+            raise ConfigError(f"{origin.label} lists no sources. Write a path or a URL on each line.")
 
-    def _add_manifest(self, path: str) -> None:
-        from datafactory.ingest.manifests import read_manifest  # loads Arrow
+    def _add_manifest(self, path: str, origin: _Origin) -> None:
+        for batch in read_manifest(locate(path)).to_batches(BATCH_ROWS):
+            lines, sources, *details = batch.to_pydict().values()
+            addresses = [address_of(source, origin.folder) for source in sources]
+            self._lookups.prefetch(filter(None, addresses))
+            for line, source, address, label, start, end, split, group in zip(
+                lines, sources, addresses, *details, strict=True
+            ):
+                if address:
+                    listed = origin.folder if address.startswith(origin.folder) else address
+                    row = self._found.bucket_object(address, listed, self._lookups.get(address))
+                elif scheme_of(source):
+                    row = self._found.url(source, f"{origin.label}, line {line}")
+                else:
+                    row = self._manifest_file(source, origin)
+                if not row.skipped:
+                    row = msgspec.structs.replace(
+                        row, label=label, start=start, end=end, split=split, group=group
+                    )
+                self._found.add(row)
 
-        start = os.path.dirname(path)
-        rows = read_manifest(locate(path))
-        self._lookups.prefetch(address_of(row.source, start) or "" for row in rows)
-        for row in rows:
-            if url := address_of(row.source, start):
-                listed = start if url.startswith(start) else url
-                self._found.keep(self._found.bucket_object(url, listed, self._lookups.get(url)), row)
-                continue
-            if scheme_of(row.source):
-                self._found.keep(self._found.url(row.source, f"{printable(path)}, line {row.line}"), row)
-                continue
-            file = absolute(respell(row.source, start), start)
-            source = self._found.file(file, start if file.startswith(start) else file)
-            if source and not source.problem and not os.access(file, os.R_OK):
-                source = msgspec.structs.replace(source, problem="cannot open the file: Permission denied")
-            self._found.keep(source, row)
+    def _manifest_file(self, written: str, origin: _Origin) -> Listed:
+        path = absolute(respell(written, origin.folder), origin.folder)
+        name = self._found.name(path)
+        if name.startswith("/") and origin.is_relative(written):
+            name = self._found.name(path, relative=True)
+        row = self._found.file(name, path, origin.folder if path.startswith(origin.folder) else path)
+        if row.problem or os.access(path, os.R_OK):
+            return row
+        return msgspec.structs.replace(row, problem="cannot open the file: Permission denied")
 
 
 def _examples(suffixes: frozenset[str]) -> str:

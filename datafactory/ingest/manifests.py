@@ -1,17 +1,18 @@
 """Manifests: tables with a file or URL in each row, and optionally its label, span, split and group."""
 
 import difflib
-import math
 import re
 import unicodedata
 from pathlib import Path
 
-import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from datafactory.errors import BadInput
 from datafactory.ingest.tables.headers import plain
 from datafactory.ingest.tables.reading import Table, read_table
-from datafactory.ingest.urls import scheme_of
+from datafactory.ingest.urls import SCHEME
 
 _LOCATIONS = {
     "path": ("file_path", "video_path", "image_path", "file", "file_name", "video", "image"),
@@ -25,26 +26,12 @@ _DETAILS = {
     "split": ("subset",),
     "group": ("group_id",),
 }
-_CONTROL = re.compile(r"[\x00-\x08\n-\x1f]")
+_CONTROL = r"[\x00-\x08\n-\x1f]"
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
-class Row(msgspec.Struct, frozen=True, gc=False):
-    line: int
-    source: str
-    label: str | None
-    start: float | None
-    end: float | None
-    split: str | None
-    group: str | None
-
-    def details(self) -> dict[str, str | float]:
-        """What the row says about its source."""
-        return {name: value for name in _DETAILS if (value := getattr(self, name)) is not None}
-
-
-def read_manifest(path: Path) -> list[Row]:
-    """The manifest's rows, or `BadInput` naming the first line that makes no sense."""
+def read_manifest(path: Path) -> pa.Table:
+    """The manifest's `line, source, label, start, end, split, group`, or `BadInput` naming a bad line."""
     table = read_table(path, {}, _LOCATIONS | _DETAILS, ragged=True)
     if not any(column in table for column in _LOCATIONS):
         raise BadInput(
@@ -52,9 +39,17 @@ def read_manifest(path: Path) -> list[Row]:
         )
     _refuse_near_misses(table)
     starts, ends = _spans(table)
-    splits = [split and unicodedata.normalize("NFKC", split).lower() for split in _names(table, "split")]
-    labels, groups = _names(table, "label"), _names(table, "group")
-    return list(map(Row, table.lines.tolist(), _sources(table), labels, starts, ends, splits, groups))
+    return pa.table(
+        {
+            "line": table.lines,
+            "source": _sources(table),
+            "label": _names(table, "label"),
+            "start": starts,
+            "end": ends,
+            "split": _names(table, "split"),
+            "group": _names(table, "group"),
+        }
+    )
 
 
 def _refuse_near_misses(table: Table) -> None:
@@ -72,56 +67,76 @@ def _refuse_near_misses(table: Table) -> None:
             )
 
 
-def _sources(table: Table) -> list[str]:
+def _refuse(table: Table, column: str, wrong: pa.Array | pa.ChunkedArray, problem: str) -> None:
+    if (row := pc.index(wrong, True).as_py()) >= 0:
+        raise table.error(row, column, problem)
+
+
+def _refuse_controls(table: Table, column: str, cells: pa.ChunkedArray) -> None:
+    _refuse(table, column, pc.match_substring_regex(cells, _CONTROL), "holds a control character. Remove it")
+
+
+def _sources(table: Table) -> pa.ChunkedArray:
     """Each row's path, or else its URL, or else the URL of its YouTube id."""
-    sources = [""] * len(table)
+    sources = None
     for column in (column for column in _LOCATIONS if column in table):
-        for row, cell in enumerate(table.text(column)):
-            if sources[row] or not cell:
-                continue
-            if _CONTROL.search(cell):
-                raise table.error(row, column, "holds a control character. Remove it")
-            if column == "url" and not scheme_of(cell):
-                raise table.error(row, column, "is not a URL. Start it with https://, or put it under `path`")
-            if column == "youtube_id" and not scheme_of(cell):
-                if not re.fullmatch(r"[\w-]{11}", cell, re.ASCII):
-                    raise table.error(row, column, "is not a YouTube id, which has 11 characters. Restore it")
-                cell = f"https://www.youtube.com/watch?v={cell}"
-            sources[row] = cell
-    if "" in sources:
-        raise BadInput(
-            f"{table.where(sources.index(''))}: the row has no path or URL. Fill it in, or remove it."
-        )
+        cells = table.strings(column)
+        unused = pc.equal(cells, "") if sources is None else pc.or_(pc.equal(cells, ""), sources.is_valid())
+        cells = pc.if_else(unused, None, cells)
+        _refuse_controls(table, column, cells)
+        if column != "path":
+            is_url = pc.match_substring_regex(cells, f"^{SCHEME.pattern}", ignore_case=True)
+        if column == "url":
+            _refuse(
+                table,
+                column,
+                pc.invert(is_url),
+                "is not a URL. Start it with https://, or put it under `path`",
+            )
+        if column == "youtube_id":
+            usable = pc.or_(is_url, pc.match_substring_regex(cells, r"^[\w-]{11}$"))
+            _refuse(
+                table, column, pc.invert(usable), "is not a YouTube id, which has 11 characters. Restore it"
+            )
+            pages = pc.binary_join_element_wise("https://www.youtube.com/watch?v=", cells, "")
+            cells = pc.if_else(is_url, cells, pages)
+        sources = cells if sources is None else pc.coalesce(sources, cells)
+    assert sources is not None
+    if sources.null_count:
+        row = pc.index(sources.is_null(), True).as_py()
+        raise BadInput(f"{table.where(row)}: the row has no path or URL. Fill it in, or remove it.")
     return sources
 
 
-def _names(table: Table, column: str) -> list[str | None]:
+def _names(table: Table, column: str) -> pa.Array | pa.ChunkedArray:
     """Labels and the like, with one spelling for what looks the same: accents, spaces, and `3.0` for `3`."""
     if column not in table:
-        return [None] * len(table)
-    cells = table.text(column)
-    names = {}
-    for cell in dict.fromkeys(cells):
-        if _CONTROL.search(cell):
-            raise table.error(cells.index(cell), column, "holds a control character. Remove it")
+        return pa.nulls(len(table), pa.string())
+    cells = table.strings(column)
+    _refuse_controls(table, column, cells)
+    distinct, names = pc.unique(cells), []
+    for cell in distinct.to_pylist():
         whole = _WHOLE_NUMBER.fullmatch(cell)
-        names[cell] = whole[1] if whole else " ".join(unicodedata.normalize("NFC", cell).split()) or None
-    return [names[cell] for cell in cells]
+        name = whole[1] if whole else " ".join(unicodedata.normalize("NFC", cell).split())
+        names.append((unicodedata.normalize("NFKC", name).lower() if column == "split" else name) or None)
+    return pa.array(names, pa.string()).take(pc.index_in(cells, distinct))
 
 
-def _spans(table: Table) -> tuple[list[float | None], list[float | None]]:
+def _spans(table: Table) -> tuple[pa.Array, pa.Array]:
     starts, ends = (
-        table.seconds(column).tolist() if column in table else [math.nan] * len(table)
+        table.seconds(column) if column in table else np.full(len(table), np.nan)
         for column in ("start", "end")
     )
-    for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        if start < 0 or start == math.inf:
-            raise table.error(row, "start", "is outside the video. Count seconds from 0")
-        if end <= 0 or end <= start:
-            raise table.error(
-                row, "end", "is not after the start. Correct it, or leave it empty for the whole rest"
-            )
-    return (
-        [start if math.isfinite(start) else None for start in starts],
-        [end if math.isfinite(end) else None for end in ends],
+    _refuse(
+        table,
+        "start",
+        pa.array((starts < 0) | (starts == np.inf)),
+        "is outside the video. Count seconds from 0",
     )
+    _refuse(
+        table,
+        "end",
+        pa.array((ends <= 0) | (ends <= starts)),
+        "is not after the start. Correct it, or leave it empty for the whole rest",
+    )
+    return pa.array(starts, mask=~np.isfinite(starts)), pa.array(ends, mask=~np.isfinite(ends))

@@ -15,6 +15,8 @@ VIDEO_SUFFIXES = _suffixes(
 IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif gif bmp dib tif tiff ppm pgm pbm pnm jp2 j2k tga"
 )
+LIST_SUFFIXES = _suffixes("txt csv tsv")
+"""Lists of sources, and manifests."""
 CAPTION_SUFFIXES = (".textgrid", ".json3", ".vtt", ".srt")
 """Those with the best word times first."""
 
@@ -43,32 +45,46 @@ def is_hidden(name: str) -> bool:
 
 
 def clutter(names: Collection[str], suffixes: frozenset[str]) -> set[str]:
-    """The sidecars and unfinished downloads among the file names of one folder."""
-    found = set()
-    source_stems = set()
-    doubtful = []
+    """The files of one folder that need no account: sidecars, system files and partial downloads.
+
+    A file with one of `suffixes` is never among them, unless it is macOS's `._` companion of one.
+    """
+    found, companions = set(), {}
     for name in names:
         stem, suffix = split_suffix(name)
-        if suffix in suffixes:
-            source_stems.add(stem)
-            if "." in stem:
-                doubtful.append((name, stem, suffix))
-        elif suffix in _SIDECARS or suffix.startswith(".part-frag"):
+        if suffix in suffixes and not name.startswith("._"):
+            continue
+        if suffix in _SIDECARS or suffix in _PARTIAL or suffix.startswith(".part-frag") or is_hidden(name):
             found.add(name)
-        elif suffix in _PARTIAL:
-            found.add(name)
-            if suffix == ".aria2":  # aria2 writes under the final name, and keeps this file until it is done
-                found.add(stem)
         elif suffix in _COMPANIONS:
-            doubtful.append((name, stem, suffix))
-
-    steps = {name: step for name, stem, _ in doubtful if (step := _YT_DLP_STEP.fullmatch(stem))}
-    being_merged = {step[1] for step in steps.values() if step[2] != "temp"}
-    for name, stem, suffix in doubtful:
-        if suffix not in suffixes and stem in source_stems:  # a thumbnail, or a Live Photo's movie
-            found.add(name)
-        elif step := steps.get(name):
-            merged = step[1] in source_stems and suffix not in IMAGE_SUFFIXES
-            if merged or (step[2] == "temp" and step[1] in being_merged):
-                found.add(name)
+            step = _YT_DLP_STEP.fullmatch(stem)
+            companions[name] = {stem, step[1] if step and suffix not in IMAGE_SUFFIXES else stem}
+    if companions:  # a thumbnail, a Live Photo's movie, or the sound that yt-dlp has merged
+        sources = _source_stems(names, suffixes, set().union(*companions.values()))
+        found.update(name for name, stems in companions.items() if stems & sources)
     return found
+
+
+def leftovers(names: Collection[str], suffixes: frozenset[str]) -> dict[str, str]:
+    """The files of one folder that have one of `suffixes` and look like a downloader's, each with the reason."""
+    found, steps = {}, {}
+    for name in names:
+        if name.count(".") > 1:
+            stem, suffix = split_suffix(name)
+            if suffix == ".aria2":  # aria2 writes under the final name, and keeps this file until it is done
+                found[stem] = f"still being downloaded, going by {name}"
+            elif (
+                suffix in suffixes and suffix not in IMAGE_SUFFIXES and (step := _YT_DLP_STEP.fullmatch(stem))
+            ):
+                steps[name] = step
+    if steps:
+        merged = _source_stems(names, suffixes, {step[1] for step in steps.values()})
+        being_merged = {step[1] for step in steps.values() if step[2] != "temp"}
+        for name, step in steps.items():
+            if step[1] in merged or (step[2] == "temp" and step[1] in being_merged):
+                found[name] = f"named like a temporary file that yt-dlp makes for '{step[1]}'"
+    return found
+
+
+def _source_stems(names: Collection[str], suffixes: frozenset[str], wanted: set[str]) -> set[str]:
+    return {stem for stem, suffix in map(split_suffix, names) if stem in wanted and suffix in suffixes}

@@ -6,7 +6,7 @@ from urllib.parse import unquote, unquote_plus
 
 MASK = "***"
 
-_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 # People paste passwords with / or # unescaped, so anything after the colon that is not a port is one.
 _USERINFO = re.compile(r"(?<=://)([^/?#:\[\s]*)(?::([^/?#\s]*|(?!\d*[/?#])[^@\s]*))?@")
 _PARAMETER = re.compile(r"(?<=[?&;#])([^=&;#?\s]+)=([^&;#\s]*)")
@@ -32,7 +32,7 @@ _SIGNING_KEY = re.compile(
 
 def scheme_of(text: str) -> str | None:
     """`https` for a URL of that kind, and None for a path."""
-    match = _SCHEME.match(text)
+    match = SCHEME.match(text)
     return match[1].lower() if match else None
 
 

@@ -44,7 +44,7 @@ def test_what_is_on_disk_comes_without_importing_yt_dlp(server, tmp_path):
     url = server.add("/a.mp4", DATA)
     fetch([url], tmp_path, 384)
     script = (
-        "import sys, datafactory.ingest.listing; from datafactory.ingest.download.downloads import download\n"
+        "import sys; from datafactory.ingest.download.downloads import download\n"
         "[[item]] = download([sys.argv[1]], sys.argv[2], short_edge=384)\n"
         "assert item.path and not {'yt_dlp', 'pyarrow', 'av'} & set(sys.modules)"
     )

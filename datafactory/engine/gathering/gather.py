@@ -1,9 +1,9 @@
 """From the entries in a config to local files with known content."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from datafactory.config import DatasetConfig, Project
+from datafactory.config import DatasetConfig
 from datafactory.engine.build import Build
 from datafactory.engine.gathering.hashing import HASH, hash_item
 from datafactory.engine.gathering.objects import fetch_objects
@@ -13,24 +13,8 @@ from datafactory.engine.source import NOT_DOWNLOADED, Source
 from datafactory.ingest.download.copies import Need
 from datafactory.ingest.globs import Exclusions
 from datafactory.ingest.listed import Listed, Listing
-from datafactory.ingest.listing import list_sources
-from datafactory.storage.layout import Layout, published_folder
-from datafactory.storage.receipt import read_receipt
 
 _AS_IT_IS = Need(None)
-
-
-def list_inputs(project: Project, name: str, entries: Sequence[str], suffixes: frozenset[str]) -> Listing:
-    """The files and URLs that a dataset's entries stand for. Our own output is never among them."""
-    layout = Layout(project.root)
-    ours = [
-        layout.state,
-        *(folder for folder in map(layout.published, project.datasets) if read_receipt(folder)),
-    ]
-    if project.bucket:
-        ours += [published_folder(project, each) for each in project.datasets]
-    exclude = project.datasets[name].exclude
-    return list_sources(entries, base=project.base, suffixes=suffixes, exclude=exclude, skip_dirs=ours)
 
 
 def gather(

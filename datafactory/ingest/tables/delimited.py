@@ -1,6 +1,7 @@
 """Split a CSV or TSV file into cells: with Arrow when it is regular, and row by row when it is not."""
 
 import csv
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -56,10 +57,10 @@ def read_body(path: Path, header: Header, min_cells: int) -> tuple[pa.Table, np.
     schema = pa.schema([(str(position), pa.string()) for position in range(len(header.cells))])
     if (body := _read_regular(path, header, schema)) is not None:
         return body, np.arange(len(body)) + header.line + 1
-    batches, lines = [], []
+    batches, lines = [], array("q")
     rows = _rows(path, header, min_cells)
     while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line for line, _ in batch]
+        lines.extend(line for line, _ in batch)
         batches.append(pa.record_batch(list(zip(*(cells for _, cells in batch), strict=True)), schema=schema))
     return pa.Table.from_batches(batches, schema), np.array(lines, np.int64)
 

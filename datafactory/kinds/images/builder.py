@@ -11,20 +11,21 @@ from datafactory.config.images import ImagesConfig
 from datafactory.engine.builder import Builder
 from datafactory.engine.curating import Measured, curate
 from datafactory.engine.draft import Draft
-from datafactory.engine.gathering.gather import gather, list_inputs
+from datafactory.engine.gathering.gather import gather
 from datafactory.engine.gathering.identical import skip_leaks
 from datafactory.engine.lock_file import public_settings
 from datafactory.engine.source import Source
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import NO_FAILURES, SPLITS_DISJOINT, Foreign
 from datafactory.formatting import some
+from datafactory.ingest.folder_labels import label_images
+from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
 from datafactory.ingest.suffixes import IMAGE_SUFFIXES
 from datafactory.kinds.images import rendering
 from datafactory.kinds.images.annotations import pair, read_annotations
 from datafactory.kinds.images.audit import audit_dataset
 from datafactory.kinds.images.foreign import describe
-from datafactory.kinds.images.labels import label_images
 from datafactory.kinds.images.measured import measured
 from datafactory.kinds.images.photos import Photos, decode_photos
 from datafactory.kinds.images.preview import Samples
@@ -57,15 +58,11 @@ class ImagesBuilder(Builder[ImagesConfig]):
             boxes = list_inputs(project, name, [config.boxes], _XML)
         except ConfigError as error:
             raise ConfigError(str(error).replace("sources:", "boxes:", 1)) from None
-        files = [file for file in boxes.sources if _is_xml(file.name)]
-        return Listing(
-            images.sources + files, images.skipped + [each for each in boxes.skipped if _is_xml(each[0])]
-        )
+        return Listing.of(images.rows + [file for file in boxes.rows if _is_xml(file.name)])
 
     def gather(self) -> list[Source]:
-        sources = gather(self.build, self.config, self.listing(self.build.project, self.build.name))
-        label_images(self._images(sources), self.build.project, self.config)
-        return sources
+        table = self.listing(self.build.project, self.build.name).table
+        return gather(self.build, self.config, Listing(label_images(table, self.build.project, self.config)))
 
     @cached_property
     def photos(self) -> Photos:

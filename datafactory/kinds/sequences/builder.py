@@ -54,11 +54,7 @@ class SequencesBuilder(Builder[SequencesConfig]):
     @classmethod
     def listing(cls, project: Project, name: str) -> Listing:
         files, config = find_files(project, name).listing, cast(SequencesConfig, project.datasets[name])
-        return (
-            Listing(files.sources + Footage.listing(project, config), files.skipped)
-            if config.upstream
-            else files
-        )
+        return Listing.of(files.rows + Footage.listing(project, config)) if config.upstream else files
 
     def gather(self) -> list[Source]:
         sources = gather(self.build, self.config, self._files.listing)

@@ -8,8 +8,8 @@ from datafactory.config import Project
 from datafactory.config.extraction import WordVectors
 from datafactory.config.recipes import HOST, RECIPES, STANDARD_FOLDS
 from datafactory.config.sequences import SequenceFile, SequencesConfig
-from datafactory.engine.gathering.gather import list_inputs
 from datafactory.errors import ConfigError
+from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listed, Listing
 from datafactory.ingest.urls import scheme_of
 from datafactory.kinds.sequences.segments import LABELS
@@ -41,7 +41,7 @@ def find_files(project: Project, name: str) -> Files:
         settings[FOLDS] = SequenceFile(path=config.folds)
 
     known: dict[Listed, int] = {}
-    places, skipped = {}, dict[str, str]()
+    places, skipped = {}, dict[str, Listed]()
     for role, file in settings.items():
         try:
             settings[role] = file = _from_recipe(project, config, file)
@@ -54,11 +54,10 @@ def find_files(project: Project, name: str) -> Files:
                 f"{name}, {role.strip('()')}: {file.path} is {len(found.sources)} files. Name one."
             )
         places[role] = [known.setdefault(listed, len(known)) for listed in found.sources]
-        skipped |= dict(found.skipped)
+        skipped |= {row.name: row for row in found.rows if row.skipped}
     names = {listed.name for listed in known}
-    return Files(
-        Listing(list(known), [pair for pair in skipped.items() if pair[0] not in names]), settings, places
-    )
+    left_out = [row for row in skipped.values() if row.name not in names]
+    return Files(Listing.of([*known, *left_out]), settings, places)
 
 
 def _from_recipe(project: Project, config: SequencesConfig, file: SequenceFile) -> SequenceFile:

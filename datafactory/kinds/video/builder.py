@@ -16,7 +16,7 @@ from datafactory.config.video import VideoConfig
 from datafactory.engine.builder import Builder
 from datafactory.engine.curating import Measured, curate
 from datafactory.engine.draft import Draft
-from datafactory.engine.gathering.gather import gather, list_inputs
+from datafactory.engine.gathering.gather import gather
 from datafactory.engine.gathering.identical import skip_copies
 from datafactory.engine.source import Source
 from datafactory.errors import ConfigError
@@ -24,7 +24,8 @@ from datafactory.formats.checks import NO_FAILURES, SPLITS_DISJOINT, Foreign
 from datafactory.formats.frames.audit import audit_dataset, foreign_table
 from datafactory.formats.frames.schema import EPISODES
 from datafactory.ingest.download.copies import Need
-from datafactory.ingest.folder_labels import label_by_folders
+from datafactory.ingest.folder_labels import label_videos
+from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
 from datafactory.ingest.suffixes import VIDEO_SUFFIXES
 from datafactory.kinds.video.episodes import (
@@ -63,10 +64,10 @@ class VideoBuilder(Builder[VideoConfig]):
         if self.config.decoder == "decord" and not find_spec("decord"):
             raise ConfigError("decord has no build for this machine. Remove `decoder: decord` to use PyAV.")
         listing = self.listing(self.build.project, self.build.name)
+        if self.config.labels == "folders":
+            listing = Listing(label_videos(listing.table))
         need = Need(self.config.short_edge, *download_needs(self.build.project.datasets, self.build.name))
         sources = gather(self.build, self.config, listing, need, meanwhile=self._decode_early)
-        if self.config.labels == "folders":
-            label_by_folders(sources)
         skip_copies(sources)
         return sources
 

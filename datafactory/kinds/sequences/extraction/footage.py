@@ -77,7 +77,7 @@ class Footage:
         project, self.dataset = build.project, cast(str, config.upstream)
         self.config = cast(VideoConfig, project.datasets[self.dataset])
         self.published = Published.read(project, self.dataset)
-        listing = Listing(VideoBuilder.listing(project, self.dataset).sources, [])
+        listing = Listing.of(VideoBuilder.listing(project, self.dataset).sources)
         need = Need(self.config.short_edge, *download_needs(project.datasets, self.dataset))
         self.sources = gather(build, self.config, listing, need, offline=True)
         if self.published:
@@ -145,7 +145,7 @@ class Footage:
                         users[listed].append((video, name))
                 except BadInput as error:
                     video.captions[name] = str(error)
-        sources = gather(build, config, Listing(list(users), []))
+        sources = gather(build, config, Listing.of(users))
         for source, own in zip(sources, users.values(), strict=True):
             if source.path.startswith(str(build.layout.downloads)):
                 source.url = source.name

@@ -1,0 +1,135 @@
+"""Decide what becomes of each file under a listed folder or glob, on a disk or in a bucket."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from datafactory.catalog.reasons import Reason
+from datafactory.ingest.collector import Collector
+from datafactory.ingest.folders import Choice, Folder, FolderId, printable, walk
+from datafactory.ingest.globs import Glob
+from datafactory.ingest.listed import Listed
+from datafactory.ingest.own_output import is_preview, is_receipt
+from datafactory.ingest.suffixes import LIST_SUFFIXES, clutter, leftovers, split_suffix
+from datafactory.storage.bucket.objects import Stat
+from datafactory.storage.bucket.path import locate
+from datafactory.storage.layout import RECEIPT
+
+_BY_NAME = "list it by name to use it"
+
+
+class FolderListing:
+    """Adds the files under `top` that match `glob` to `found`. Lists that the glob asks for go to `add_list`."""
+
+    def __init__(
+        self,
+        found: Collector,
+        top: str,
+        glob: Glob | None,
+        suffixes: frozenset[str],
+        add_list: Callable[[str, bool], None],
+        relative: bool = False,
+    ) -> None:
+        self._found, self._top, self._glob = found, top, glob
+        self._add_list, self._relative = add_list, relative
+        self.suffixes = suffixes | {glob.suffix} if glob and glob.suffix else suffixes
+        self._are_lists = glob is not None and glob.suffix in LIST_SUFFIXES - suffixes
+        self._left_out: dict[str, tuple[Reason, str]] = {}
+        """By path, the files to skip."""
+        self._has_sources = False
+
+    def add_files(self, closed: frozenset[FolderId]) -> bool:
+        """Walk a folder on a disk. Returns whether it has any source, even an excluded one."""
+        found, top, left_out = self._found, self._top, self._left_out
+        for folder, names in walk(top, closed, self._may_enter, self._choose):
+            if folder.same_as:
+                reason = f"the same folder as {found.name(folder.same_as, self._relative)}"
+                found.add(self._skipped(folder.path, Reason.LISTED_ALREADY, reason))
+                continue
+            prefix, shown = os.path.join(folder.path, ""), self._shown_prefix(folder)
+            folders, rows = tuple(map(printable, folder.parts)), []
+            for name in names:
+                path = prefix + name
+                if path in left_out:
+                    rows.append(self._skipped(path, *left_out.pop(path)))
+                elif self._are_lists and split_suffix(name)[1] in LIST_SUFFIXES:
+                    self._add_list(path, self._relative)
+                elif not is_preview(
+                    path, (row := found.file(shown + printable(name), path, top, folders)).size
+                ):
+                    rows.append(row)
+            found.add_all(rows)
+        return self._has_sources
+
+    def add_objects(self, objects: Iterable[tuple[str, tuple[str, ...], Stat]]) -> bool:
+        """As `add_files`, given the address, the folders and the stat of every object under a prefix."""
+        objects = list(objects)
+        by_folder = defaultdict(list)
+        for address, folders, _ in objects:
+            path, _, name = address.rpartition("/")
+            by_folder[Folder(path, folders)].append(name)
+        chosen, ours = set[str](), []
+        for folder, names in by_folder.items():
+            if (choice := self._choose(folder, names)) is None:
+                ours.append(f"{folder.path}/")
+            else:
+                chosen.update(f"{folder.path}/{name}" for name in choice.names)
+        datasets = tuple(ours)
+        for address, folders, status in objects:
+            if address not in chosen or address.startswith(datasets):
+                continue
+            if address in self._left_out:
+                self._found.add(self._skipped(address, *self._left_out[address]))
+            elif self._are_lists and split_suffix(address)[1] in LIST_SUFFIXES:
+                self._add_list(address, False)
+            else:
+                self._found.add(self._found.bucket_object(address, self._top, status, folders))
+        return self._has_sources
+
+    def _shown_prefix(self, folder: Folder) -> str:
+        return self._found.name(os.path.join(folder.path, "_"), self._relative)[:-1]
+
+    def _skipped(self, path: str, code: Reason, reason: str) -> Listed:
+        return self._found.skipped(
+            self._found.name(path, self._relative), path, self._top, code, printable(reason)
+        )
+
+    def _may_enter(self, folder: Folder) -> bool:
+        if self._glob and not self._glob.may_enter(len(folder.parts) - 1, folder.parts[-1]):
+            return False
+        if not os.access(folder.path, os.R_OK | os.X_OK) and (
+            reason := self._found.excluded(folder.path, self._top)
+        ):
+            self._found.add(self._skipped(folder.path, Reason.EXCLUDED, reason))
+            return False
+        return True
+
+    def _choose(self, folder: Folder, names: list[str]) -> Choice | None:
+        """The files of one folder that get a row, or None if the folder is a dataset that we wrote."""
+        prefix = os.path.join(folder.path, "")
+        if RECEIPT in names and is_receipt(locate(prefix + RECEIPT)):
+            return None
+        ignored, temporary = clutter(names, self.suffixes), leftovers(names, self.suffixes)
+        below = "".join(f"{part}/" for part in folder.parts)
+        chosen, has_sources = [], False
+        for name in names:
+            if name in ignored or (self._glob and not self._glob.matches(below + name)):
+                continue
+            chosen.append(name)
+            path, suffix = prefix + name, split_suffix(name)[1]
+            # A dead link may be a whole folder on a drive that is not there, so it fails as a source.
+            if suffix not in self.suffixes and (os.path.exists(path) or not os.path.islink(path)):
+                self._left_out[path] = (
+                    Reason.UNKNOWN_TYPE,
+                    f"not a known type ({suffix or 'no suffix'}): {_BY_NAME}",
+                )
+            elif name[0] == ".":
+                self._left_out[path] = Reason.HIDDEN, f"hidden, as its name starts with a dot: {_BY_NAME}"
+            elif name in temporary:
+                self._left_out[path] = Reason.TEMPORARY_FILE, f"{temporary[name]}: {_BY_NAME}"
+            elif ignored and f"{name}.part" in ignored and os.path.isfile(path) and not os.path.getsize(path):
+                self._left_out[path] = Reason.TEMPORARY_FILE, f"empty while {name}.part is being downloaded"
+            elif not has_sources:
+                self._has_sources = True
+                has_sources = not self._found.excluded(path, self._top)
+        return Choice(chosen, has_sources)
