@@ -3,12 +3,14 @@
 Ids are published, so this definition must never change. It reads no name, setting or path.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 Ids = NDArray[np.uint64]
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _SHA256 = pa.binary(32)
 # Mixed in first, so that equal numbers with different meanings give different ids.

@@ -1,4 +1,4 @@
-"""Serves each dataset's card, and nothing else, beside the UI: browsers follow no link from it to a file."""
+"""Serves each dataset's card and its picture, and nothing else: browsers follow no link from the UI to a file."""
 
 import os
 import socket
@@ -12,9 +12,11 @@ from urllib.parse import unquote
 
 from datafactory.config import load_project
 from datafactory.errors import DataFactoryError
-from datafactory.storage.layout import CARD_PAGE, published_folder
+from datafactory.storage.layout import CARD_PAGE, PREVIEW, published_folder
 
 _LOCAL_NAMES = ("127.0.0.1", "localhost")
+_FILES = {"": (CARD_PAGE, "text/html; charset=utf-8"), PREVIEW: (PREVIEW, "image/jpeg")}
+"""What may follow a dataset's name in an address: the file that is sent, and its type."""
 
 
 def start(listener: socket.socket, environment: Mapping[str, str]) -> int:
@@ -34,11 +36,12 @@ class _Cards(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN, explain="Cards are served at 127.0.0.1 only")
             return
         try:
-            project, name = load_project(), unquote(self.path[1:])
-            if name not in project.datasets:
-                self.send_error(HTTPStatus.NOT_FOUND, explain="No dataset has this name")
+            project, (name, _, rest) = load_project(), unquote(self.path[1:]).partition("/")
+            if name not in project.datasets or rest not in _FILES:
+                self.send_error(HTTPStatus.NOT_FOUND, explain="No dataset's card has this address")
                 return
-            page = (published_folder(project, name) / CARD_PAGE).read_bytes()
+            file, content_type = _FILES[rest]
+            content = (published_folder(project, name) / file).read_bytes()
         except FileNotFoundError:
             self.send_error(
                 HTTPStatus.NOT_FOUND, explain="This dataset has no card yet. Materialize it first"
@@ -47,11 +50,11 @@ class _Cards(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR, explain=str(error))
         else:
             self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.send_header("Content-Length", str(len(page)))
+            self.send_header("Content-Type", content_type)
+            self.send_header("Content-Length", str(len(content)))
             self.send_header("Cache-Control", "no-store")
             self.end_headers()
-            self.wfile.write(page)
+            self.wfile.write(content)
 
     def log_message(self, format: str, *args: object) -> None:
         """The terminal is the UI's."""

@@ -2,20 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-
-import pyarrow.parquet as pq
 
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
-from datafactory.engine.builder import builder_class
+from datafactory.dataset import Dataset, kind_reader
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import Foreign
 from datafactory.formatting import size, some
 from datafactory.storage.history import changes
 from datafactory.storage.inventory import read_inventory
 from datafactory.storage.layout import SOURCES
-from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.receipt import read_receipt
 from datafactory.storage.versions import kept_versions, version_folder
 
 _SOURCE_COLUMNS = ("source", "status", "split", "label", "rate", "stride", "episodes", "samples", "reason")
@@ -38,11 +35,12 @@ def run(target: str, diff: tuple[int, int] | None) -> None:
         say(f"{found.name}, version {diff[0]} to {diff[1]}{'' if rows else ': no differences'}", "bold", out)
         print_table(["", "", ""], rows, most=len(rows))
     else:
-        _published(path, found)
+        _published(found)
 
 
-def _published(folder: Path, receipt: Receipt) -> None:
-    size_bytes = sum(row[1] for row in read_inventory(folder))
+def _published(dataset: Dataset) -> None:
+    folder, receipt = dataset.published, dataset.receipt
+    size_bytes = sum(row[1] for row in read_inventory(dataset.path))
     say(
         f"{receipt.name}: {receipt.kind}, version {receipt.version}, {size(size_bytes)} in {short_path(folder)}",
         "bold",
@@ -52,13 +50,13 @@ def _published(folder: Path, receipt: Receipt) -> None:
     if receipt.classes:
         say(f"\nClasses ({len(receipt.classes):,})", "bold", out)
         say("  " + some([f"{number} {name}" for number, name in enumerate(receipt.classes)], 20), console=out)
-    contents = builder_class(receipt.kind).contents(folder, receipt)
+    contents = kind_reader(dataset.kind).contents(dataset)
     _section("Schema", ["", ""], contents.schema().items())
 
     for title, details in contents.details().items():
         _section(title, *details)
 
-    sources = pq.ParquetFile(folder / SOURCES).read()
+    sources = dataset.table(SOURCES, _SOURCE_COLUMNS)
     statuses = Counter(sources["status"].to_pylist())
     columns = [
         name

@@ -15,14 +15,12 @@ import pyarrow.compute as pc
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import err, out, print_table, say
 from datafactory.config.dataset import nearest
-from datafactory.engine.builder import builder_class
+from datafactory.dataset import Dataset, kind_reader
 from datafactory.errors import ConfigError
 from datafactory.formatting import counted, some
 from datafactory.report.choosing import varied
 from datafactory.report.contents import Contents
 from datafactory.report.previews import SUFFIXES, write_preview
-from datafactory.storage.receipt import Receipt, read_receipt
-from datafactory.storage.versions import pin
 
 MOST_ITEMS = 100
 _ITEM = re.compile(r"(?:([^:]+):)?([0-9]{1,18})(?:-([0-9]{1,18}))?")
@@ -60,11 +58,10 @@ def run(target: str, output: Path | None, version: int | None, choice: Choice) -
 
 
 def _open(target: str, version: int | None) -> Contents:
-    folder, receipt = resolve(target)
-    if not isinstance(receipt, Receipt):
+    _, dataset = resolve(target, version)
+    if not isinstance(dataset, Dataset):
         raise ConfigError(f"{target} was not published by datafactory. Name a dataset, or its folder.")
-    kept = pin(folder, version)[0]
-    contents = builder_class(receipt.kind).contents(kept, read_receipt(kept) or receipt)
+    contents = kind_reader(dataset.kind).contents(dataset)
     if not contents.has_pictures:
         raise ConfigError(
             f"{target} has no Lance tables to draw from. Add lance to its `formats`, and build."

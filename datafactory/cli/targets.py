@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from datafactory.config import KINDS, find_config, load_project
-from datafactory.engine.builder import builder_class
+import datafactory
+from datafactory import Dataset, formats
+from datafactory.config import find_config, load_project
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.formats.checks import Foreign
 from datafactory.storage.bucket.path import BucketPath, locate
 from datafactory.storage.layout import published_folder
-from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.receipt import read_receipt
 from datafactory.storage.versions import owner
 
 
-def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
-    """A published dataset's folder and receipt, or a path with data made elsewhere.
+def resolve(target: str, version: int | None = None) -> tuple[Path, Dataset | Foreign]:
+    """A published dataset and its folder, or data that was made elsewhere and its path.
 
     A dataset's name wins over a folder of that name, which usually holds its sources.
     """
@@ -22,17 +23,18 @@ def resolve(target: str) -> tuple[Path, Receipt | Foreign]:
         project = load_project()
         if target in project.datasets or not path.exists():
             folder = published_folder(project, *project.select([target]))
-            if receipt := read_receipt(folder):
-                return folder, receipt
+            if read_receipt(folder):
+                return folder, datafactory.open(folder, version)
             raise DataFactoryError(f"{target} is not published yet. Run `datafactory build {target}`.")
     if not path.exists():
         raise ConfigError(f"{target} does not exist, and no config here has a dataset of that name.")
     found = owner(path)
     if found and any((found[0] / output).is_relative_to(path) for output in found[1].outputs):
-        return found
-    for kind in reversed(KINDS):  # Video comes last, since it takes any Lance table.
-        if foreign := builder_class(kind).foreign(path):
-            return path, foreign
+        return found[0], datafactory.open(found[0], version)
+    from datafactory.kinds.sequences import describe
+
+    if foreign := describe.foreign(path) or formats.foreign(path):
+        return path, foreign
     raise ConfigError(
         f"{target} is not a published dataset, a Lance table, a Zarr store, TFRecords or a .csd file."
     )

@@ -2,10 +2,8 @@
 
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
-from datafactory.engine.builder import builder_class
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import Foreign
-from datafactory.verify import files_intact, sources_intact
 
 
 def run(target: str, deep: bool) -> int:
@@ -15,9 +13,7 @@ def run(target: str, deep: bool) -> int:
             raise ConfigError(f"{target} has no receipt, so there are no hashes for --deep to compare with.")
         checks = found.audit()
     else:
-        checks = [*builder_class(found.kind).run_checks(path, found), files_intact(path, deep)]
-        if deep:
-            checks.append(sources_intact(path, found.base_folder(path)))
+        checks = found.verify(deep)
     print_table(
         ["", "", ""], [("passed" if each.passed else "FAILED", each.name, each.detail) for each in checks]
     )

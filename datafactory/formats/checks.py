@@ -6,6 +6,9 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+import numpy as np
+
+from datafactory.catalog.reasons import Reason
 from datafactory.formatting import some
 from datafactory.storage.bucket.client import without_secrets
 from datafactory.storage.layout import SOURCES
@@ -14,6 +17,16 @@ from datafactory.storage.receipt import Check, Receipt
 
 NO_FAILURES = "Nothing failed, or no more than `max_failed` allows."
 SPLITS_DISJOINT = "No source's content, no group and no set of near-duplicates is in two splits."
+CLASSES_IN_TRAIN = "Filtering and dropping copies have emptied no class in the training split."
+SAMPLED = 64
+"""How many pictures of a split an audit decodes."""
+
+_CAUSES = {
+    Reason.FILTERED: "loosen `filter`",
+    Reason.NEAR_DUPLICATE: "set `duplicates` to group, or to ignore if these are different recordings",
+    Reason.IDENTICAL: "remove the identical copies that have another label",
+    Reason.WOULD_LEAK: "remove the held-out copies, or set `duplicates: ignore` if they only look alike",
+}
 
 
 class AuditFailed(Exception):
@@ -39,6 +52,11 @@ def run_check(name: str, audit: Callable[[], str]) -> Check:
         return Check(name, False, f"the data cannot be read: {shorten(without_secrets(error), 300)}")
 
 
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """Up to `most` indices below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
 def no_failures(receipt: Receipt) -> Check:
     allowed = receipt.settings["max_failed"]
     if receipt.failed <= allowed:
@@ -57,6 +75,30 @@ def no_failures_advice(receipt: Receipt) -> str:
         f"{receipt.failed:,} failed, and max_failed is {receipt.settings['max_failed']}. Fix or remove what failed, "
         f"list it under `exclude`, or set `max_failed: {receipt.failed}` to publish the rest."
     )
+
+
+def classes_in_train(folder: Path, receipt: Receipt) -> Check:
+    """Fails for the classes that the build has recorded as emptied, and says what emptied them."""
+
+    def audit() -> str:
+        emptied = receipt.counts.get("emptied_classes")
+        if not emptied:
+            return "no class was emptied by filtering or by dropping copies"
+        names, examples = set(emptied), dict[str, str]()
+        columns = ["source", "label", "reason_code", "reason"]
+        for source, label, code, reason in parquet_rows(folder / SOURCES, columns):
+            if label in names and code in _CAUSES:
+                examples.setdefault(code, f"{source}: {reason}")
+        such_as = f" ({'; '.join(examples.values())})" if examples else ""
+        # A box has a class of its own, which its source's row does not show.
+        remedies = [remedy for code, remedy in _CAUSES.items() if code in examples or not examples]
+        raise AuditFailed(
+            f"nothing is left to train on for {some([repr(name) for name in emptied], 10)}, since every item "
+            f"was filtered out or dropped as a copy{such_as}. To go on, {'; or '.join(remedies)}; or add "
+            "sources of that class; or list its sources under `exclude`."
+        )
+
+    return run_check("classes_in_train", audit)
 
 
 def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:

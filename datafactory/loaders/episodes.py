@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
+from datafactory.formats.frames.schema import EPISODES
 from datafactory.storage.layout import RECEIPT
 
 SMALL_COLUMNS = ["episode_idx", "step_idx", "h", "w", "label"]
@@ -31,7 +32,7 @@ def listed_episodes(kept_table: Path, rows: int) -> Episodes | None:
 
     The table was audited before it was published. None if the list is gone or has been changed since.
     """
-    listing = kept_table.with_name("episodes.parquet")
+    listing = kept_table.with_name(EPISODES)
     if not listing.exists() or listing.stat().st_mtime_ns > kept_table.with_name(RECEIPT).stat().st_mtime_ns:
         return None
     columns = ["episode_idx", "first_row", "frames", "h", "w", "label"]

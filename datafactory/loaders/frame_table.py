@@ -8,13 +8,12 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from datafactory.dataset import Split
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
 from datafactory.storage.bucket.address import is_s3
-from datafactory.storage.bucket.path import locate
 from datafactory.storage.tables import open_table, reopener
-from datafactory.storage.versions import Hold, owner, pin
 
 SCAN_ROWS = 1 << 16
 METADATA_CACHE_BYTES = 64 << 20
@@ -30,14 +29,12 @@ class FrameTable:
     def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
         self.name = str(path) if is_s3(path) else os.fspath(path)
         elsewhere = "://" in self.name and not is_s3(path)  # Lance itself reads other kinds of storage.
-        uri, lance_version = (cast(Path, self.name), version) if elsewhere else pin(path, version)
-        self._hold = Hold(uri)
+        self._split = split = None if elsewhere else Split(path, version)
+        uri, lance_version = (split.path, split.lance_version) if split else (cast(Path, self.name), version)
         try:
             dataset = open_table(uri, lance_version)
             _check_columns(dataset.schema, self.name)
-            listed = None
-            if not elsewhere and uri != locate(path):  # Pinned to a kept version.
-                listed = listed_episodes(uri, dataset.count_rows())
+            listed = listed_episodes(uri, dataset.count_rows()) if split and split.is_kept else None
             self.episodes = listed or find_episodes(
                 dataset.to_batches(SMALL_COLUMNS, batch_size=SCAN_ROWS, strict_batch_size=True), self.name
             )
@@ -49,8 +46,7 @@ class FrameTable:
             raise BadInput(
                 f"Cannot open {wanted} as a Lance table, such as data/NAME/train.lance: {cause}"
             ) from error
-        published = None if elsewhere else owner(uri)
-        self.version: int = published[1].version if published else dataset.version
+        self.version: int = split.dataset.version if split and split.dataset else dataset.version
         # A build's many small files are quick to reopen from a disk: caching them would only grow a worker.
         cache_bytes = SMALL_CACHE_BYTES if listed and not is_s3(path) else METADATA_CACHE_BYTES
         self._dataset = PerProcess(reopener(uri, dataset, metadata_cache_size_bytes=cache_bytes))

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
+from datafactory.dataset import Split
 from datafactory.formats.zarr.store import ZarrSplit
 from datafactory.loaders.batches import new_batch
 from datafactory.loaders.draws import Seeds, call_seeded
 from datafactory.loaders.labels import batch_labels
-from datafactory.storage.versions import Hold, pin
 
 
 class ImageDataset(Dataset[tuple[Any, int]]):
@@ -31,8 +31,8 @@ class ImageDataset(Dataset[tuple[Any, int]]):
         transform: Callable[[torch.Tensor], Any] | None = None,
         version: int | None = None,
     ) -> None:
-        self._split = ZarrSplit(pin(path, version)[0])
-        self._hold = Hold(self._split.path)
+        self._pinned = Split(path, version)
+        self._split = ZarrSplit(self._pinned.path)
         self._seeds = Seeds()
         self.transform = transform
         self.classes = self._split.classes

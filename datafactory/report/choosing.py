@@ -6,10 +6,7 @@ from itertools import zip_longest
 import numpy as np
 import pyarrow as pa
 
-
-def spread(count: int, most: int) -> list[int]:
-    """Up to `most` evenly spaced indices, from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+from datafactory.formats.checks import evenly_spaced
 
 
 def numbered(column: pa.ChunkedArray) -> np.ndarray:
@@ -42,7 +39,7 @@ def typical_rows(
 ) -> list[list[int]]:
     """Rows of items that are not odd. Each row is of one class, and the classes take turns, largest first."""
     random, by_size = np.random.default_rng(0), np.argsort(-np.bincount(classes), kind="stable")
-    shown = by_size[spread(len(by_size), rows)]
+    shown = by_size[evenly_spaced(len(by_size), rows)]
     each = -(-rows // len(shown)) if columns == 1 else 1 if len(shown) > 1 else rows // 2
     own_rows = []
     for number in shown:

@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL.Image import Image
 
-from datafactory.dataset import kind_reader
+import datafactory
+from datafactory.dataset import Dataset, kind_reader
 from datafactory.formatting import counted
 from datafactory.media.signals import SIGNALS
 from datafactory.report import choosing
 from datafactory.report.description import Table
 from datafactory.report.sheets import contact_sheet
-from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.receipt import Receipt
 
 Item = dict[str, Any]
 Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
@@ -42,8 +42,8 @@ class Contents(ABC):
     LEGEND: ClassVar[str] = ""
     """How to read a picture, where that is not plain."""
 
-    def __init__(self, folder: Path, receipt: Receipt) -> None:
-        self.folder, self.receipt = folder, receipt
+    def __init__(self, folder: Path, receipt: Receipt, dataset: Dataset | None = None) -> None:
+        self.folder, self.receipt, self.dataset = folder, receipt, dataset or Dataset(folder, receipt)
 
     @abstractmethod
     def read(self) -> pa.Table:
@@ -163,20 +163,10 @@ class Contents(ABC):
 
     def _columns(self, *names: str) -> pa.Table:
         """Those columns of `FILE`, and its signals."""
-        with pq.ParquetFile(self.folder / self.FILE) as file:
-            signals = [name for name in SIGNALS if name in file.schema_arrow.names]
-            return file.read([*names, *signals], use_threads=False)
+        return self.dataset.table(self.FILE, [*names, *SIGNALS])
 
 
-def contents_of(folder: Path) -> Contents:
-    receipt = read_receipt(folder)
-    assert receipt
-    return kind_reader(receipt.kind).contents(folder, receipt)
-
-
-def by_split(items: Sequence[Item]) -> dict[str, list[int]]:
-    """The places in `items` that belong to each split, so that each store is read once."""
-    places: dict[str, list[int]] = {}
-    for place, item in enumerate(items):
-        places.setdefault(item["split"], []).append(place)
-    return places
+def contents_of(folder: Path, version: int | None = None) -> Contents:
+    """How to show the dataset that is published in `folder`."""
+    dataset = datafactory.open(folder, version)
+    return kind_reader(dataset.kind).contents(dataset)

@@ -6,10 +6,12 @@ import pyarrow.parquet as pq
 import pytest
 import zarr
 
+from datafactory import formats
 from datafactory.formats.tfrecord.records import example_pixels, image_example, write_examples
 from datafactory.images import read_examples
-from datafactory.kinds.images.builder import ImagesBuilder
+from datafactory.kinds.images.published import audit
 from datafactory.kinds.images.stores import class_balance
+from datafactory.report.contents import contents_of
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise
 from tests.ingest.server import Server
@@ -73,15 +75,15 @@ def rewrite_sources(column, value):
 def test_each_kind_of_damage_fails_its_check(built, tmp_path, damage, failing):
     shutil.copytree(built.folder.parents[1] / "in", tmp_path / "in")
     damage(folder := shutil.copytree(built.folder, tmp_path / "data/set"))
-    assert [check.name for check in ImagesBuilder.audit(folder, built.receipt) if not check.passed] == failing
+    assert [check.name for check in audit(folder, built.receipt) if not check.passed] == failing
 
 
 def test_round_trip_says_when_the_sources_are_not_there_to_compare_with(built, tmp_path, monkeypatch):
-    assert ImagesBuilder.audit(built.folder, built.receipt)[1].detail.startswith("10 samples match")
+    assert audit(built.folder, built.receipt)[1].detail.startswith("10 samples match")
     monkeypatch.setattr(built.receipt, "base", str(tmp_path))
-    assert "10 more are gone or changed" in ImagesBuilder.audit(built.folder, built.receipt)[1].detail
+    assert "10 more are gone or changed" in audit(built.folder, built.receipt)[1].detail
     monkeypatch.setattr(built.receipt, "outputs", [])  # As it is before publishing.
-    assert not ImagesBuilder.audit(built.folder, built.receipt)[1].passed
+    assert not audit(built.folder, built.receipt)[1].passed
 
 
 def test_round_trip_finds_downloads_with_secrets_and_names_that_are_not_utf8(tmp_path, monkeypatch):
@@ -97,23 +99,23 @@ def test_round_trip_finds_downloads_with_secrets_and_names_that_are_not_utf8(tmp
 
 def test_the_balance_and_the_grid_show_each_class(built):
     assert class_balance(built.folder, ["train", "val"]) == {"a": [3, 3], "b": [2, 2]}
-    width, height = ImagesBuilder.contents(built.folder, built.receipt).cover().size
+    width, height = contents_of(built.folder).cover().size
     assert (width // 96, height // 96) == (6, 2)
 
 
 @pytest.mark.parametrize(("name", "fact"), [("8x8/val.zarr", "samples"), ("8x8/val.tfrecords", "records")])
 def test_a_store_is_described_and_audited_without_its_receipt(built, name, fact):
-    foreign = ImagesBuilder.foreign(built.folder / name)
+    foreign = formats.foreign(built.folder / name)
     assert foreign.facts[fact] == 5
     assert [check.passed for check in foreign.audit()] == [True, True]
-    assert ImagesBuilder.foreign(built.folder / "samples.parquet") is None
+    assert formats.foreign(built.folder / "samples.parquet") is None
 
 
 def test_a_real_record_made_by_tensorflow_is_described(corpus, tmp_path):
     path = corpus / "media/tfrecord/raccoon_test.record"
-    foreign = ImagesBuilder.foreign(path)
+    foreign = formats.foreign(path)
     assert foreign.facts["records"] == 40 and foreign.facts["labels"].startswith("raccoon")
     assert foreign.schema["image/object/bbox/xmin"] == "list of float32"
     assert all(check.passed for check in foreign.audit())
     (tmp_path / "cut.record").write_bytes(path.read_bytes()[:-9])
-    assert not ImagesBuilder.foreign(tmp_path / "cut.record").audit()[0].passed
+    assert not formats.foreign(tmp_path / "cut.record").audit()[0].passed

@@ -27,6 +27,7 @@ def test_only_cards_are_served_only_to_this_machine_and_only_while_the_ui_lives(
 
     try:
         assert get("/walks") == (200, (copied / "data/walks/card.html").read_bytes())
+        assert get("/walks/card.jpg") == (200, (copied / "data/walks/card.jpg").read_bytes())
         assert b"no card yet" in get("/talks")[1]
         assert {get(path)[0] for path in ("/", "/walks/receipt.json", "/../datafactory.yaml")} == {404}
         assert get("/walks", Host="elsewhere.test")[0] == 403

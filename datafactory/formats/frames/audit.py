@@ -11,12 +11,10 @@ import pyarrow.parquet as pq
 import simplejpeg
 from numpy.typing import NDArray
 
-from datafactory.formats.checks import AuditFailed, Foreign, audit_disjoint, run_check
+from datafactory.formats.checks import SAMPLED, AuditFailed, Foreign, audit_disjoint, evenly_spaced, run_check
 from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
 from datafactory.storage.receipt import Check
 from datafactory.storage.tables import is_table, open_table
-
-_SAMPLED_FRAMES = 64
 
 
 class _Table:
@@ -128,8 +126,7 @@ def _rows_in_order(tables: list[_Table], lengths: Mapping[str, NDArray[np.int32]
 def _frames_decode(tables: list[_Table]) -> str:
     sampled = 0
     for table in tables:
-        count = table.dataset.count_rows()
-        rows = np.linspace(0, count - 1, min(count, _SAMPLED_FRAMES)).round().astype(int).tolist()
+        rows = evenly_spaced(table.dataset.count_rows(), SAMPLED)
         for row in rows:
             stored = table.dataset.take([row], columns=["frame", "h", "w"]).to_pylist()[0]
             try:

@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datafactory import formats
 from datafactory.config.images import ImagesConfig
-from datafactory.formats.checks import AuditFailed, audit_disjoint, run_check
+from datafactory.formats.checks import AuditFailed, audit_disjoint, evenly_spaced, run_check
 from datafactory.kinds.images.rendering import Recipe, read_file, regions_of, render
-from datafactory.kinds.images.stored import StoredSplit
 from datafactory.kinds.images.stores import SAMPLES, Store, published_stores
 from datafactory.kinds.images.voc import parse
 from datafactory.media.image.decode import Picture
-from datafactory.report.choosing import spread
 from datafactory.storage.layout import SOURCES
 from datafactory.storage.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.storage.receipt import Check, Receipt
@@ -52,10 +51,13 @@ class _Audit:
         return pq.ParquetFile(self.folder / SAMPLES).read(["split", "index", "label"], use_threads=False)
 
     @cached_property
-    def stored(self) -> dict[str, dict[Store, StoredSplit]]:
+    def stored(self) -> dict[str, dict[Store, Any]]:
+        """The `formats.Reader` of each split in each store."""
         stores = published_stores(self.folder, self.config)
         return {
-            split: {store: StoredSplit(self.folder / store.name(split)) for store in stores}
+            split: {
+                store: formats.get(store.format).open(self.folder / store.name(split)) for store in stores
+            }
             for split in self.receipt.splits
         }
 
@@ -70,9 +72,9 @@ class _Audit:
             for store, data in stored.items():
                 if len(data) != counted:
                     raise AuditFailed(f"{store.name(split)} has {len(data):,} samples instead of {counted:,}")
-                if data.zarr is not None and not np.array_equal(data.zarr.labels, rows["label"]):
+                if store.format == "zarr" and not np.array_equal(data.split.labels, rows["label"]):
                     raise AuditFailed(f"the labels in {store.name(split)} are not those in {SAMPLES}")
-                if data.zarr is not None and data.zarr.classes != self.receipt.classes:
+                if store.format == "zarr" and data.split.classes != self.receipt.classes:
                     raise AuditFailed(f"the classes of {store.name(split)} are not those in the receipt")
         counts = (f"{counts['samples']:,} in {split}" for split, counts in self.receipt.splits.items())
         return f"{', '.join(counts)}, at every size and in every format"
@@ -81,7 +83,9 @@ class _Audit:
         mean_bytes = pc.mean(pq.ParquetFile(self.folder / SOURCES).read(["bytes"])["bytes"]).as_py() or 1
         most = min(max(int(_SOURCE_BYTES_PER_SPLIT / mean_bytes), 3), _SAMPLED_PER_SPLIT)
         chosen = [
-            self._sample(rows[at]) for rows in map(self._rows, self.stored) for at in spread(len(rows), most)
+            self._sample(rows[at])
+            for rows in map(self._rows, self.stored)
+            for at in evenly_spaced(len(rows), most)
         ]
         sources = self._sources({sample[column] for sample in chosen for column in ("source", "annotation")})
         compared = sum(self._compare(sample, sources) for sample in chosen)
@@ -109,7 +113,7 @@ class _Audit:
         """Check one sample in every store. False when its source is no longer there to compare with."""
         expected, class_names = self._from_source(sample, sources)
         for store, data in self.stored[sample["split"]].items():
-            ((pixels, label),) = data.read([sample["index"]])
+            pixels, label = data.read(sample), data.label(sample)
             place = f"{store.name(sample['split'])}, sample {sample['index']}"
             name = None if label == -1 else self.receipt.classes[label]
             if label != sample["label"] or name not in class_names:

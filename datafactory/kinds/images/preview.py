@@ -1,17 +1,14 @@
 """Published samples, for the card and `preview`."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from datafactory.config.images import ImagesConfig
-from datafactory.kinds.images.stored import StoredSplit
-from datafactory.kinds.images.stores import SAMPLES, Store, class_balance, published_stores
-from datafactory.report.contents import Contents, Details, Item, by_split
-from datafactory.storage.receipt import Receipt
+from datafactory.kinds.images.stores import SAMPLES, Store, class_balance, listed_stores
+from datafactory.report.contents import Contents, Details, Item
 
 _FORMAT_NAMES = {"zarr": "Zarr", "tfrecord": "TFRecords"}
 _LONGEST_SIDE = 640
@@ -20,11 +17,9 @@ _LONGEST_SIDE = 640
 class Samples(Contents):
     UNIT, FILE, CELL, COLUMNS, STILL_SECONDS = "sample", SAMPLES, (96, 96), 10, 0.5
 
-    def __init__(self, folder: Path, receipt: Receipt) -> None:
-        super().__init__(folder, receipt)
-        self._stores = published_stores(folder, ImagesConfig.model_validate(receipt.settings))
-        self._store = min(self._stores, key=_unfitness)
-        self._splits: dict[str, StoredSplit] = {}
+    @cached_property
+    def _stores(self) -> list[Store]:
+        return listed_stores(self.receipt)
 
     def read(self) -> pa.Table:
         return self._columns("split", "index", "source", "class_name")
@@ -65,23 +60,20 @@ class Samples(Contents):
         splits, total = list(self.receipt.splits), self.receipt.counts["samples"]
         rows = [
             [name or "(none)", *counts, f"{sum(counts) / total:.1%}"]
-            for name, counts in class_balance(self.folder, splits).items()
+            for name, counts in class_balance(self.dataset.path, splits).items()
         ]
         return {"Class balance": (["class name", *splits, "share of all"], rows)}
 
     def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
-        pictures: list[list[Image.Image]] = [[] for _ in items]
-        for split, places in by_split(items).items():
-            if split not in self._splits:
-                self._splits[split] = StoredSplit(self.folder / self._store.name(split))
-            for place in places:  # One at a time, since originals can be huge.
-                picture = Image.fromarray(self._splits[split].read([items[place]["index"]])[0][0])
-                picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-                pictures[place].append(picture)
+        store, pictures = min(self._stores, key=_preference), []
+        for item in items:  # Each is shrunk at once, since originals can be huge.
+            picture = Image.fromarray(self.dataset.reader(store.format, store.name(item["split"])).read(item))
+            picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+            pictures.append([picture])
         return pictures
 
 
-def _unfitness(store: Store) -> tuple[bool, bool, float]:
-    """Best is the smallest size that fills a cell, in Zarr, which is opened without reading it through."""
+def _preference(store: Store) -> tuple[bool, bool, float]:
+    """A sort key. First comes the smallest size that fills a cell, in Zarr, which is quicker to open."""
     side = min(store.size) if store.size else np.inf
     return side < Samples.CELL[0], store.format != "zarr", abs(side - Samples.CELL[0])

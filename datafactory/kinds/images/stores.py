@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.config.images import ORIGINAL, ImagesConfig
-from datafactory.kinds.images.rendering import Recipe
 from datafactory.media.image.geometry import Size
+from datafactory.storage.receipt import Receipt
 
 SAMPLES = "samples.parquet"
 
@@ -32,15 +32,23 @@ class Store(NamedTuple):
 
 def stores_of(config: ImagesConfig, one_shape: bool) -> list[Store]:
     """Every size in every format, except that a Zarr array cannot hold originals of several shapes."""
+    sizes = [Size(*size) if isinstance(size, tuple) else None for size in config.sizes]
     return [
         Store(slot, size, format)
-        for slot, size in enumerate(Recipe.of(config).sizes)
+        for slot, size in enumerate(sizes)
         for format in config.formats
         if size or one_shape or format != "zarr"
     ]
 
 
+def listed_stores(receipt: Receipt) -> list[Store]:
+    """Those that a published version has, in the order of `sizes`, and Zarr before TFRecords."""
+    stores = stores_of(ImagesConfig.model_validate(receipt.settings), one_shape=True)
+    return [store for store in stores if store.name(next(iter(receipt.splits))) in receipt.outputs]
+
+
 def published_stores(folder: Path, config: ImagesConfig) -> list[Store]:
+    """Those that a staged or a published folder should have."""
     if ORIGINAL not in config.sizes:
         return stores_of(config, one_shape=True)
     table = pq.ParquetFile(folder / SAMPLES).read(["xmin", "ymin", "xmax", "ymax"])

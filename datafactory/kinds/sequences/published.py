@@ -1,8 +1,13 @@
-"""How published sequences are read. See `datafactory.dataset.KindReader`."""
+"""How a published dataset of sequences is read. See `datafactory.dataset.KindReader`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
+from datafactory.dataset import Dataset
+from datafactory.errors import ConfigError
+from datafactory.formats import Item
 from datafactory.storage.receipt import Check, Receipt
 
 if TYPE_CHECKING:
@@ -20,7 +25,25 @@ def audit(folder: Path, receipt: Receipt) -> list[Check]:
     return audit_dataset(folder, receipt)
 
 
-def contents(folder: Path, receipt: Receipt) -> "Contents":
+def items(dataset: Dataset) -> pa.Table:
+    return dataset.table("segments.parquet")
+
+
+def read(dataset: Dataset, item: Item, size: str | None) -> dict[str, Any]:
+    """A sample of `SequenceDataset`, with NumPy arrays."""
+    from datafactory.kinds.sequences.reader import Fold
+
+    name = f"{item['split']}.lance"
+    if name not in dataset.receipt.outputs:
+        raise ConfigError(
+            f"{dataset.name} has no Lance tables to read a segment from. Add lance to its `formats` and "
+            f"build, or open the files in {dataset.path / 'csd'} with `datafactory.sequences.read_csd`."
+        )
+    fold = Fold(dataset.path / name, version=dataset.version if dataset.lance_version(name) else None)
+    return fold.samples(fold.open().take([item["index"]], fold.columns))[0]
+
+
+def contents(dataset: Dataset) -> "Contents":
     from datafactory.kinds.sequences.preview import AlignedSegments
 
-    return AlignedSegments(folder, receipt)
+    return AlignedSegments(dataset.published if dataset.is_newest() else dataset.path, dataset.receipt)

@@ -1,23 +1,18 @@
 """Published episodes, for the card and `preview`."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from io import BytesIO
+from itertools import chain
 
-import lance
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
+from datafactory.formats.checks import evenly_spaced
 from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
 from datafactory.formatting import clock
-from datafactory.report.choosing import spread
-from datafactory.report.contents import Contents, Item, by_split
+from datafactory.report.contents import Contents, Item
 from datafactory.report.description import text
-from datafactory.storage.tables import open_table
-
-_FRAMES_AT_ONCE = 128
 
 
 class Episodes(Contents):
@@ -59,39 +54,26 @@ class Episodes(Contents):
         return f"{item['source']}, {clock(item['start_seconds'])}-{clock(item['end_seconds'])}"
 
     def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
-        pictures: list[list[Image.Image]] = [[] for _ in items]
-        for split, places in by_split(items).items():
-            wanted = [(place, row) for place in places for row in _rows(items[place], frames)]
-            for (place, _), picture in zip(
-                wanted, self._take(split, [row for _, row in wanted]), strict=True
-            ):
-                picture.draft("RGB", self.large_cell)
-                pictures[place].append(picture)
+        pictures = [list(self._frames(item, _steps(item["frames"], frames))) for item in items]
+        for picture in chain.from_iterable(pictures):
+            picture.draft("RGB", self.large_cell)
         return pictures
 
     def sizes(self, items: Sequence[Item]) -> list[tuple[int, int]]:
         return [(item["w"], item["h"]) for item in items]
 
     def play(self, item: Item) -> Iterator[tuple[Image.Image, float]]:
-        rows = range(item["first_row"], item["first_row"] + item["frames"])
-        for first in range(0, len(rows), _FRAMES_AT_ONCE):
-            for picture in self._take(item["split"], list(rows[first : first + _FRAMES_AT_ONCE])):
-                yield picture, 1 / item["fps"]
+        return ((picture, 1 / item["fps"]) for picture in self._frames(item, range(item["frames"])))
 
-    @cached_property
-    def _tables(self) -> dict[str, lance.LanceDataset]:
-        return {}
-
-    def _take(self, split: str, rows: list[int]) -> list[Image.Image]:
-        if split not in self._tables:
-            self._tables[split] = open_table(self.folder / f"{split}.lance")
-        jpegs = self._tables[split].take(rows, columns=["frame"])["frame"].to_pylist()
-        return [Image.open(BytesIO(jpeg)) for jpeg in jpegs]
+    def _frames(self, item: Item, steps: Sequence[int]) -> Iterator[Image.Image]:
+        table = self.dataset.reader("frames", f"{item['split']}.lance")
+        return (
+            Image.open(BytesIO(jpeg)) for jpeg in table.jpegs([item["first_row"] + step for step in steps])
+        )
 
 
-def _rows(item: Item, frames: int) -> list[int]:
-    steps = spread(item["frames"], frames) if frames > 1 else [item["frames"] // 2]
-    return np.add(item["first_row"], steps).tolist()
+def _steps(length: int, count: int) -> list[int]:
+    return evenly_spaced(length, count) if count > 1 else [length // 2]
 
 
 def _range(column: pa.ChunkedArray) -> str:

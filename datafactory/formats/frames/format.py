@@ -1,0 +1,47 @@
+"""Reading and auditing a Lance table with a JPEG for each frame."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+
+from datafactory.errors import BadInput
+from datafactory.formats import Item
+from datafactory.formats.frames.audit import audit_tables
+from datafactory.formats.frames.audit import foreign_table as foreign  # noqa: F401
+from datafactory.storage.receipt import Check
+from datafactory.storage.tables import open_table
+
+_FRAMES_AT_ONCE = 128
+
+
+class FrameReader:
+    def __init__(self, path: Path, version: int | None) -> None:
+        self._path, self._table = path, open_table(path, version)
+
+    def jpegs(self, rows: Sequence[int]) -> Iterator[bytes]:
+        for first in range(0, len(rows), _FRAMES_AT_ONCE):
+            taken = self._table.take(list(rows[first : first + _FRAMES_AT_ONCE]), columns=["frame"])
+            yield from taken["frame"].to_pylist()
+
+    def read(self, item: Item) -> np.ndarray:
+        """Every frame of an episode: uint8 (T, H, W, 3)."""
+        frames = np.empty((item["frames"], item["h"], item["w"], 3), np.uint8)
+        rows = range(item["first_row"], item["first_row"] + item["frames"])
+        for row, frame, jpeg in zip(rows, frames, self.jpegs(rows), strict=True):
+            try:
+                frame[:] = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+            except ValueError as error:
+                raise BadInput(
+                    f"{self._path}: the JPEG in row {row} cannot be used: {error}. Run `datafactory verify --deep`."
+                ) from error
+        return frames
+
+
+def open(path: Path, version: int | None = None) -> FrameReader:
+    return FrameReader(path, version)
+
+
+def audit(path: Path) -> list[Check]:
+    return audit_tables([path])
