@@ -21,6 +21,36 @@ TOP = Path(__file__).parents[2]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 # One shows a fragment of the source, and the other needs a bucket, which tests/s3 has.
 NOT_RUN = {"architecture.md", "object-storage.md"}
+# What each page's comments and text say of its examples, as expressions in the names that they leave.
+CLAIMS = {
+    "README.md": ["batch['frame'].shape[:3] == (8, 16, 3)", "str(batch['frame'].dtype) == 'torch.uint8'"],
+    "cards.md": ["len(printed.splitlines()) > 1", "all('videos/' in line for line in printed.splitlines())"],
+    "extraction.md": [
+        "0 < len(read_frames('data/spoken', 'left_clip_0', 0.1, 0.385)) < 8",
+        "'seconds' in read_frames('data/spoken', 'left_clip_0').column_names",
+    ],
+    "images.md": [
+        "images[0][0].shape == (3, 64, 64) and type(images[0][1]) is int",
+        "{path.parent.name for path in Path('restored').glob('*/*.png')} == set(images.classes)",
+    ],
+    "loaders.md": [
+        "batch['frame'].shape == (8, 16, 3, 224, 224)",
+        "batch.keys() >= {'label', 'episode_idx', 'start'}",
+        "mixture.counts == [75000, 25000]",
+        "saved.count('\"sampler\"') == 2",
+    ],
+    "operating.md": ["defs.resolve_job_def('build_walks').name == 'build_walks'"],
+    "sequences.md": [
+        "batch['features']['acoustic'].shape[:2] == (max(batch['lengths']), len(batch['ids']))",
+        "test.features['acoustic'].shape[:2] == test.masks['acoustic'].shape == (len(test.ids), 50)",
+        "(read_csd('aligned/acoustic.csd')['talk00[0]'].features == entry.features).all()",
+    ],
+    "video-reader.md": [
+        "frame.shape[::2] == (224, 3) and clip.shape == (16, *frame.shape)",
+        "(clip[0] == frame).all() and (batch[1] == batch[2]).all() and len(batch) == 4",
+        "tensor.shape == (3, 224, 224, 3) and indices.shape == (3, 2)",
+    ],
+}
 
 
 def blocks(page, language):
@@ -41,8 +71,7 @@ def demo(tmp_path_factory, pool):
     session = Session(project, pool=pool)
     for name in project.datasets:
         session.build(name)
-        with session.open(name) as builder:
-            write_card(builder.publisher.folder, builder.build.tell)
+        write_card(project.root / name, print)
     session.release()
     shutil.copy(project.base / "videos/left/clip_0.mp4", project.base / "walk.mp4")
     make_clip(project.base / "a.mp4"), make_clip(project.base / "b.mkv")
@@ -74,7 +103,7 @@ def test_the_published_schema_is_current_takes_short_forms_and_refuses_mistakes(
     [page for page in PAGES if blocks(page, "python") and page.name not in NOT_RUN],
     ids=lambda page: page.name,
 )
-def test_the_python_of_each_page_runs(page, demo, monkeypatch):
+def test_the_python_of_each_page_runs_and_gives_what_it_says(page, demo, monkeypatch, capsys):
     from torch.utils.data import DataLoader
 
     from datafactory.loaders import ClipDataset
@@ -83,11 +112,14 @@ def test_the_python_of_each_page_runs(page, demo, monkeypatch):
     every_batch = DataLoader.__iter__
     monkeypatch.setattr(DataLoader, "__iter__", lambda loader: islice(every_batch(loader), 2))
     clips = ClipDataset("data/walks/train.lance")
-    given = {"walks": clips, "kitchens": clips, "checkpoint": None, "epochs": 1, "save": json.dumps}
-    names = dict(given)
+    saved = []
+    names = {"walks": clips, "kitchens": clips, "checkpoint": None, "epochs": 1, "save": saved.append}
+    capsys.readouterr()
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
-    assert names.keys() > given.keys()
+    names |= {"saved": json.dumps(saved), "printed": capsys.readouterr().out, "Path": Path}
+    assert page.name in CLAIMS, "Say in CLAIMS what this page's examples give."
+    assert [claim for claim in CLAIMS[page.name] if not eval(claim, names)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -57,11 +57,14 @@ def stuck_build(lab, faulty):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_stops_the_build_and_a_hanging_worker_within_2_s(lab, faulty, stop):
     build = stuck_build(lab, faulty)
+    assert build.process.poll() is None and build.workers()
     build.process.send_signal(stop)
     wait_for(lambda: not build.processes(), seconds=2)
     status, out, err = build.finish()
     assert lab.receipt["version"] == 1
-    if stop != signal.SIGKILL:
+    if stop == signal.SIGKILL:
+        assert status == -stop
+    else:
         assert (status, json.loads(out)["datasets"]["walks"]["published"]) == (130, False)
         assert "Stopped" in err
         with dg.DagsterInstance.from_config(str(lab.root / ".datafactory/dagster")) as instance:
@@ -87,6 +90,7 @@ def test_a_worker_that_is_killed_costs_only_a_retry(lab, faulty, tmp_path):
     build = stuck_build(lab, faulty)
     (tmp_path / "sitecustomize.py").unlink()
     workers = build.workers()
+    assert workers
     build.process.send_signal(signal.SIGSTOP)
     for worker in workers:
         worker.kill()
@@ -129,5 +133,5 @@ def test_a_reader_sees_only_whole_versions_while_builds_publish(lab):
         seen.update(contents(lab.root).items())
         time.sleep(0.005)
     assert build.finish()[0] == 0
-    assert seen <= {*old.items(), *contents(lab.root).items()}
+    assert old and set(old.items()) <= seen <= {*old.items(), *contents(lab.root).items()}
     assert len(opened_before.to_table()) == 16 < len(lab.table())
