@@ -1,67 +1,67 @@
-"""Taking the previews of removed versions out of the run history, so that an erased source leaves no picture."""
+"""Erasing the pictures that release 0.2.0 put into Dagster's run history. Later releases put none there."""
 
+import sqlite3
 from collections.abc import Collection, Iterator
-from functools import partial
+from contextlib import contextmanager
 
 import dagster as dg
-import sqlalchemy
-from dagster._core.storage.event_log import AssetKeyTable, SqlEventLogStorage, SqlEventLogStorageTable
+from sqlalchemy import Engine, event
 
 from datafactory.config import Project
 from datafactory.orchestration.instance import dagster_home, open_instance
 from datafactory.storage.layout import CARD_PAGE, published_folder
 
 _ASSETS = ("card", "zarr_splits", "tfrecords")
-_GONE = "This preview was removed with its version."
+_FILLER = dg.AssetKey("datafactory_filler")
 _PAGE = 100
 
 
 def forget_previews(project: Project, name: str, versions: Collection[int]) -> None:
-    """The runs stay. Dagster has no call that edits an event, so this changes the text in its tables."""
+    """Delete the runs that recorded a picture of one of these versions: Dagster has no call that edits an event."""
     if not (dagster_home(project) / "setup.lock").exists():
         return
-    folder = published_folder(project, name)
-    with open_instance(project) as instance:
-        storage = instance.event_log_storage
-        assert isinstance(storage, SqlEventLogStorage)
-        events, assets, runs = SqlEventLogStorageTable.c, AssetKeyTable.c, set()
-        for run_id, shown in _materializations(instance, name):
-            is_ours = shown.get("path") in (str(folder), str(folder / CARD_PAGE))
-            if is_ours and shown.get("version") in versions and "preview" in shown:
-                runs.add(run_id)
-                for connect, column, run in (
-                    (partial(storage.run_connection, run_id), events.event, events.run_id),
-                    (storage.index_connection, events.event, events.run_id),
-                    (storage.index_connection, assets.last_materialization, assets.last_run_id),
-                ):
-                    with connect() as connection:
-                        edited = sqlalchemy.func.replace(column, shown["preview"], _GONE)
-                        connection.execute(
-                            column.table.update().where(run == run_id).values({column: edited})
-                        )
+    folder, keys = published_folder(project, name), [dg.AssetKey([name, asset]) for asset in _ASSETS]
+
+    def is_erased(found: dg.AssetMaterialization | None) -> bool:
+        shown = {key: each.value for key, each in found.metadata.items()} if found else {}
+        is_ours = shown.get("path") in (str(folder), str(folder / CARD_PAGE))
+        return is_ours and shown.get("version") in versions and "preview" in shown
+
+    with open_instance(project) as instance, _secure_delete() as free_bytes:
+        records = (record for key in keys for record in _materializations(instance, key))
+        runs = {record.run_id for record in records if is_erased(record.asset_materialization)}
+        # Dagster keeps a copy of each asset's latest event, which outlives its run.
+        latest = {key: instance.get_latest_materialization_event(key) for key in keys}
+        assets = [key for key, found in latest.items() if found and is_erased(found.asset_materialization)]
+        if (runs or assets) and (size_bytes := max(free_bytes)):
+            # Copies that it has replaced are still in SQLite's free pages. An event as large overwrites them.
+            instance.report_runless_asset_event(dg.AssetObservation(_FILLER, description="0" * size_bytes))
+            assets.append(_FILLER)
         for run_id in runs:
-            with storage.run_connection(run_id) as connection:
-                _drop_free_pages(connection)
-        if runs:
-            with storage.index_connection() as connection:
-                _drop_free_pages(connection)
+            instance.delete_run(run_id)
+        instance.wipe_assets(assets)
 
 
-def _drop_free_pages(connection: sqlalchemy.Connection) -> None:
-    """Most builds of SQLite leave replaced text in the file."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("VACUUM")
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+def _materializations(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[dg.EventLogRecord]:
+    page = None
+    while page is None or page.has_more:
+        page = instance.fetch_materializations(key, _PAGE, page.cursor if page else None)
+        yield from page.records
 
 
-def _materializations(instance: dg.DagsterInstance, name: str) -> Iterator[tuple[str, dict]]:
-    """The run and the metadata of each one that may have a preview."""
-    for asset in _ASSETS:
-        page = None
-        while page is None or page.has_more:
-            page = instance.fetch_materializations(
-                dg.AssetKey([name, asset]), _PAGE, page.cursor if page else None
-            )
-            for record in page.records:
-                if found := record.asset_materialization:
-                    yield record.run_id, {key: each.value for key, each in found.metadata.items()}
+@contextmanager
+def _secure_delete() -> Iterator[list[int]]:
+    """Has SQLite blank what is deleted, which most builds of it do not. Yields the free bytes of each file opened."""
+    free_bytes = [0]
+
+    def on_connect(connection: object, _: object) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            connection.execute("PRAGMA secure_delete = ON")
+            query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+            free_bytes.append(connection.execute(query).fetchall()[0][0])
+
+    event.listen(Engine, "connect", on_connect)
+    try:
+        yield free_bytes
+    finally:
+        event.remove(Engine, "connect", on_connect)

@@ -7,8 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from datafactory.report.description import Card, File
-from datafactory.report.seal import BLANK
+from datafactory.report.description import BLANK_CHECKSUM, Card, File
 
 _TERMS = (
     "citeAs column equivalentProperty extract field fileObject fileProperty fileSet format includes "
@@ -51,7 +50,7 @@ def render(card: Card) -> str:
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
-        "identifier": BLANK,
+        "identifier": BLANK_CHECKSUM,
         "name": card.name,
         "description": card.summary,
         "keywords": [card.kind],

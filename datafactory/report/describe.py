@@ -1,4 +1,4 @@
-"""The one description of a published version."""
+"""Works out what the card of a published version says."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.formatting import counted, size
-from datafactory.report import accounts, galleries
+from datafactory.report import galleries
 from datafactory.report.contents import Contents
 from datafactory.report.description import MOST_ROWS, Card, File, Section, Table
 from datafactory.report.histograms import histogram
+from datafactory.report.sources import left_out, went_in
 from datafactory.storage.inventory import read_inventory
 from datafactory.storage.layout import FILES, FILTERED, LEDGER, SOURCES
 from datafactory.storage.receipt import Receipt
@@ -22,19 +23,16 @@ _OPEN_CLASSES = 24
 
 
 def describe(contents: Contents) -> Card:
-    folder, receipt = contents.folder, contents.receipt
-    inventory = read_inventory(folder)
-    sources = pq.ParquetFile(folder / SOURCES).read(use_threads=False)
-    filtered = None
-    if FILTERED in receipt.outputs:
-        filtered = pq.ParquetFile(folder / FILTERED).read(use_threads=False)
+    dataset, receipt = contents.dataset, contents.receipt
+    inventory, sources = read_inventory(dataset.path), dataset.table(SOURCES)
+    filtered = dataset.table(FILTERED) if FILTERED in receipt.outputs else None
     sections = [
         galleries.typical(contents),
         Section("What came out", tables=[_splits(contents), *_classes(contents), *contents.tables()]),
         _measures(contents, filtered),
-        galleries.duplicates(contents, sources),
-        accounts.went_in(sources),
-        accounts.left_out(contents, sources, filtered),
+        *galleries.copies(contents, sources),
+        went_in(sources),
+        left_out(contents, sources, filtered),
         _making(receipt, contents.schema()),
     ]
     stored = pc.sum(pc.equal(sources["status"], "stored")).as_py() or 0
@@ -143,5 +141,5 @@ def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 def _columns(contents: Contents, path: str) -> dict[str, pa.DataType]:
     if not path.endswith(".parquet"):
         return {}
-    with pq.ParquetFile(contents.folder / path) as file:
+    with pq.ParquetFile(contents.dataset.path / path) as file:
         return {field.name: field.type for field in file.schema_arrow}

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
+BLANK_CHECKSUM = f"datafactory-card-{'0' * 16}-{'0' * 16}"
+"""Every file of a card is rendered with this, ahead of any user's text. `writing` fills in the digits."""
 MOST_ROWS = 200
 _MOST_CHARACTERS = 240
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -38,7 +40,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Reason:
+class LeftOut:
     """Items that were left out for the same kind of reason. `examples` has names and their own reasons."""
 
     status: str
@@ -101,7 +103,7 @@ class Section:
     title: str
     lead: str = ""
     histograms: Sequence[Histogram] = ()
-    reasons: Sequence[Reason] = ()
+    reasons: Sequence[LeftOut] = ()
     galleries: Sequence[Gallery] = ()
     tables: Sequence[Table] = ()
 

@@ -1,4 +1,4 @@
-"""The card's contact sheets: typical items, extreme ones, and near-duplicates."""
+"""The card's contact sheets: typical items, extreme ones, identical copies and near-duplicates."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
+from datafactory.catalog.reasons import Reason
 from datafactory.formatting import counted
 from datafactory.report import choosing
 from datafactory.report.contents import Contents, Item
@@ -15,8 +16,9 @@ from datafactory.report.sheets import jpeg_bytes
 from datafactory.storage.layout import SOURCES
 
 _MOST_GROUPS = 8
+_SPAN = ("start_seconds", "end_seconds")
 _GALLERY_BYTES = 450_000
-"""For the pictures of each of the three galleries, which keeps the page small whatever they show."""
+"""For the pictures of each of the four galleries, which keeps the page small whatever they show."""
 
 
 def typical(contents: Contents) -> Section:
@@ -56,25 +58,60 @@ def extremes(contents: Contents) -> list[Gallery]:
     return [Gallery("Extremes", note, strips, contents.CELL, columns, abreast)] if strips else []
 
 
-def duplicates(contents: Contents, sources: pa.Table) -> Section | None:
-    """None for a kind that has no such thing."""
+def copies(contents: Contents, sources: pa.Table) -> list[Section]:
+    """The identical copies, if there are any, and the near-duplicates. Nothing for a kind that has neither."""
     if "duplicates" not in contents.receipt.settings:
-        return None
+        return []
+    identical, sections = _identical_to(sources), []
+    if (identical >= 0).any():
+        lead = "with the same bytes", "Excluding one of a group leaves the others in."
+        sections.append(_groups(contents, sources, identical, "Identical copies", "identical to", *lead))
+    title = "Near-duplicates"
     if contents.receipt.settings["duplicates"] == "ignore":
-        return Section("Near-duplicates", "They were not looked for, so some may be in different splits.")
-    copies = sources.filter(pc.is_valid(sources["duplicate_of"]))
-    if not len(copies):
-        return Section("Near-duplicates", "No source is a near-duplicate of another.")
-    sizes = pc.value_counts(copies["duplicate_of"])
-    largest = np.argsort(-sizes.field("counts").to_numpy(), kind="stable")[:_MOST_GROUPS]
+        return [*sections, Section(title, "They were not looked for, so some may be in different splits.")]
+    alike = pc.index_in(sources["duplicate_of"], sources["source"], skip_nulls=True).fill_null(-1).to_numpy()
+    is_identical = identical >= 0
+    if "reason_code" in sources.column_names:  # Also a copy of a source that was itself left out.
+        is_identical |= pc.equal(sources["reason_code"], Reason.IDENTICAL.value).fill_null(False).to_numpy()
+    alike = np.where(is_identical, -1, alike)
+    if not (alike >= 0).any():
+        return [*sections, Section(title, "No source is a near-duplicate of another.")]
+    lead = "that look alike", "A group shares a split."
+    return [*sections, _groups(contents, sources, alike, title, "near-duplicate of", *lead)]
+
+
+def _identical_to(sources: pa.Table) -> np.ndarray:
+    """For each source, the row of the first stored one with the same bytes and span. -1 if that is itself or none."""
+    digits = pc.utf8_slice_codeunits(sources["sha256"], 0, 16)  # As many as an id has, to spare memory.
+    parts = [digits, *(sources[name] for name in _SPAN if name in sources.column_names)]
+    keys = pc.binary_join_element_wise(
+        *(each.cast(pa.string()) for each in parts), " ", null_handling="replace"
+    )
+    stored = np.flatnonzero(pc.is_valid(sources["split"]).to_numpy())
+    firsts = np.append(stored, -1)[pc.index_in(keys, keys.take(stored)).fill_null(-1).to_numpy()]
+    # One file may have several rows, as when one of its boxes is empty.
+    other_file = pc.not_equal(sources["source"], sources["source"].take(np.maximum(firsts, 0))).to_numpy()
+    return np.where(other_file, firsts, -1)
+
+
+def _groups(
+    contents: Contents,
+    sources: pa.Table,
+    firsts: np.ndarray,
+    title: str,
+    relation: str,
+    what: str,
+    remark: str,
+) -> Section:
+    """Sources side by side. `firsts` has, for each, the row of the source that it is a copy of, or -1."""
+    copy_rows = np.flatnonzero(firsts >= 0)
+    first_rows, counts = np.unique(firsts[copy_rows], return_counts=True)
     columns, groups = _half(contents), []
-    for first, count in (each.values() for each in sizes.take(largest).to_pylist()):
-        members = [
-            *sources.filter(pc.equal(sources["source"], first))[:1].to_pylist(),
-            *copies.filter(pc.equal(copies["duplicate_of"], first))[: columns - 1].to_pylist(),
-        ]
-        groups.append((first, count + 1, [(each, _middle(contents, each)) for each in members]))
-    pictured = _pictured(contents, [at for _, _, members in groups for _, at in members if at is not None])
+    for group in np.argsort(-counts, kind="stable")[:_MOST_GROUPS]:
+        rows = [first_rows[group], *np.flatnonzero(firsts == first_rows[group])[: columns - 1]]
+        members = [(each, _middle(contents, each)) for each in sources.take(rows).to_pylist()]
+        groups.append((int(counts[group]) + 1, members))
+    pictured = _pictured(contents, [at for _, members in groups for _, at in members if at is not None])
 
     def tile(source: Item, position: int | None) -> Tile:
         about = ": ".join(filter(None, [source["source"], source["reason"]]))
@@ -82,27 +119,31 @@ def duplicates(contents: Contents, sources: pa.Table) -> Section | None:
         return Tile(jpeg, about, source["split"] or source["status"], [_file_name(source["source"])])
 
     strips = [
-        Strip(counted(count, "source"), first, [tile(*each) for each in members])
-        for first, count, members in groups
+        Strip(counted(count, "source"), members[0][0]["source"], [tile(*each) for each in members])
+        for count, members in groups
     ]
-    grouped = pa.concat_tables([copies, sources.filter(pc.is_in(sources["source"], sizes.field("values")))])
-    left_out = pc.sum(pc.not_equal(grouped["status"], "stored")).as_py()
+    statuses = sources["status"].take(np.union1d(copy_rows, first_rows))
+    left_out = pc.sum(pc.not_equal(statuses, "stored")).as_py()
     fate = f", of which {left_out:,} left out" if left_out else ""
-    lead = (
-        f"{counted(len(sizes), 'group')} of sources that look alike: {len(grouped):,} sources{fate}. "
-        "A group shares a split."
-    )
-    rows = copies[:MOST_ROWS].select(["source", "duplicate_of", "status", "split"]).to_pylist()
+    lead = f"{counted(len(counts), 'group')} of sources {what}: {len(statuses):,} sources{fate}. {remark}"
+    listed = copy_rows[:MOST_ROWS]
     table = Table(
-        "List of near-duplicates",
-        ["source", "near-duplicate of", "status", "split"],
-        [list(row.values()) for row in rows],
-        f"The first {MOST_ROWS}. {SOURCES} has them all." if len(copies) > MOST_ROWS else "",
+        f"List of {title.lower()}",
+        ["source", relation, "label", "status", "split"],
+        [
+            [each["source"], first, each["label"], each["status"], each["split"]]
+            for each, first in zip(
+                sources.take(listed).to_pylist(),
+                sources["source"].take(firsts[listed]).to_pylist(),
+                strict=True,
+            )
+        ],
+        f"The first {MOST_ROWS}. {SOURCES} has them all." if len(copy_rows) > MOST_ROWS else "",
         folded=True,
     )
-    title = f"The {_MOST_GROUPS} largest groups" if len(sizes) > _MOST_GROUPS else ""
-    gallery = Gallery(title, "", strips, contents.CELL, columns, abreast=2)
-    return Section("Near-duplicates", lead, galleries=[gallery], tables=[table])
+    heading = f"The {_MOST_GROUPS} largest groups" if len(counts) > _MOST_GROUPS else ""
+    gallery = Gallery(heading, "", strips, contents.CELL, columns, abreast=2)
+    return Section(title, lead, galleries=[gallery], tables=[table])
 
 
 def _half(contents: Contents) -> int:

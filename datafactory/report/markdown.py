@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from datafactory.formatting import counted
-from datafactory.report.description import Card, Section, Table, text
-from datafactory.report.seal import BLANK
+from datafactory.report.description import BLANK_CHECKSUM, Card, Section, Table, text
 from datafactory.storage.layout import CARD_PAGE, PREVIEW
 
 _MOST_EXAMPLES = 20
@@ -19,7 +18,7 @@ def escape(value: object) -> str:
 def render(card: Card) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", card.usage)), default=0))
     blocks = [
-        f"<!-- {BLANK} -->\n# {escape(card.name)}",
+        f"<!-- {BLANK_CHECKSUM} -->\n# {escape(card.name)}",
         f"{escape(card.summary)} Version {card.version}, built {card.created}.",
         *_table(Table("", list(card.figures), [list(card.figures.values())])),
         f"{fence}python\n{card.usage}\n{fence}",

@@ -6,12 +6,11 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from datafactory.formatting import counted
-from datafactory.report.description import Card, Table, text
-from datafactory.report.seal import BLANK
+from datafactory.report.description import BLANK_CHECKSUM, Card, Table, text
 
 
 def render(card: Card) -> str:
-    return _template().render(card=card, mark=BLANK)
+    return _template().render(card=card, mark=BLANK_CHECKSUM)
 
 
 @cache

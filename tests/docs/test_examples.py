@@ -23,6 +23,10 @@ PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
 NOT_RUN = {"architecture.md", "object-storage.md"}
 # What each page's comments and text say of its examples, as expressions in the names that they leave.
 CLAIMS = {
+    "python.md": [
+        "frames.shape == (darkest['frames'], darkest['h'], darkest['w'], 3)",
+        "(check.name, check.passed) == ('sources_intact', True)",
+    ],
     "README.md": ["batch['frame'].shape[:3] == (8, 16, 3)", "str(batch['frame'].dtype) == 'torch.uint8'"],
     "cards.md": ["len(printed.splitlines()) > 1", "all('videos/' in line for line in printed.splitlines())"],
     "extraction.md": [

@@ -4,10 +4,7 @@ import json
 import os
 import pickle
 import shutil
-import sqlite3
-from contextlib import closing
 
-import dagster as dg
 import pytest
 
 from datafactory.errors import ConfigError, DataFactoryError
@@ -15,7 +12,6 @@ from datafactory.storage import locks
 from datafactory.storage.layout import Layout
 from datafactory.verify import files_intact, sources_intact
 from tests.faults.running import contents
-from tests.images.datasets import fill
 from tests.projects import Lab, snapshot
 
 SETTINGS = {"labels": "folders", "splits": {"train": 0.5, "val": 0.5}}
@@ -158,29 +154,3 @@ def test_gc_keeps_a_version_for_as_long_as_a_loader_has_it_open(lab):
     assert len(clips[0]["frame"]) == 2
     del clips
     assert "1 old version" in lab.cli("gc", "--yes").stdout
-
-
-def test_gc_takes_the_previews_of_removed_versions_out_of_the_run_history(lab):
-    fill(lab.folder / "in/a", range(4))
-    images = {"kind": "images", "sources": ["in"], "sizes": [8]}
-    lab.write(images).cli("build")
-    lab.write(images | {"exclude": ["2.png"]}).cli("build")
-
-    def previews():
-        with dg.DagsterInstance.from_config(str(lab.root / ".datafactory/dagster")) as instance:
-            assets = (dg.AssetKey(["walks", asset]) for asset in ("card", "zarr_splits"))
-            records = [each for key in assets for each in instance.fetch_materializations(key, 9).records]
-            return [record.asset_materialization.metadata["preview"].value for record in records]
-
-    new, old, *_ = previews()
-    # Debian's SQLite blanks the pages that it frees, and conda's does not.
-    with closing(sqlite3.connect(lab.root / ".datafactory/dagster/history/runs/index.db")) as index:
-        index.execute("PRAGMA secure_delete = OFF")
-        index.executescript("CREATE TABLE freed AS SELECT event FROM event_logs; DROP TABLE freed")
-    lab.cli("gc", "--yes")
-    assert [preview.startswith("![") for preview in previews()] == [True, False, True, False]
-    stretches = [old[at : at + 40] for at in range(0, len(old) - 40, 40)]
-    own = [stretch for stretch in stretches if stretch not in "".join(previews())]
-    history = b"".join(snapshot(lab.root / ".datafactory/dagster").values())
-    assert new[:900].encode() in history or new[-900:].encode() in history
-    assert own and not any(stretch.encode() in history for stretch in own)

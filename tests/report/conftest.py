@@ -57,7 +57,7 @@ def built(tmp_path_factory, pool):
     for name in DATASETS:
         assert session.build(name).published
     session.release()
-    write_cards(folder, pool)
+    write_cards(folder)
     return folder
 
 

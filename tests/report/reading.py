@@ -10,22 +10,19 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from datafactory.config import load_project
-from datafactory.engine.session import Session
 from datafactory.report.writing import write_card
+from datafactory.storage.layout import published_folder
 
 FILES = ("card.html", "card.md", "card.jpg", "croissant.json")
 ODD = "<img src=x onerror=\"y\"> [a](b) *c* | {{ 7 }} &amp; 'é猫'"
 COLOURS = {"black": (5, 5, 5), "dim": (40, 40, 60), "white": (250, 250, 250)}
 
 
-def write_cards(folder, pool, *names):
-    """Returns what the build says."""
-    messages, session = [], Session(load_project(folder), pool=pool)
-    session.listeners.append(messages.append)
-    for name in names or session.project.datasets:
-        with session.open(name) as builder:
-            write_card(builder.publisher.folder, builder.build.tell)
-    session.release()
+def write_cards(folder, *names):
+    """Returns what the build would say."""
+    messages, project = [], load_project(folder)
+    for name in names or project.datasets:
+        write_card(published_folder(project, name), messages.append)
     return messages
 
 

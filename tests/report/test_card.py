@@ -76,7 +76,7 @@ def test_everything_left_out_is_named_with_its_reason(built):
     ]
     ((name, reason),) = listed("photos")
     assert name == "photos/flat/black.png"
-    assert re.fullmatch(r"filtered 1 sample brightness 0\.0\d+ is below 0\.1", reason)
+    assert re.fullmatch(r"filtered 1 sample (filtered: )?brightness 0\.0\d+ is below 0\.1", reason)
     assert listed("talks") == [
         ("faceless", "dropped 1 video the video is missing from face"),
         ("faceless", "dropped 1 video the video is missing from labels"),
@@ -112,10 +112,46 @@ def test_near_duplicates_are_side_by_side_and_none_is_ruled_out_without_looking(
     assert section(page(built / "data/talks"), "near-duplicates") is None
 
 
-def test_a_dropped_duplicate_has_no_picture(copied, pool):
+def test_an_identical_video_is_shown_beside_the_stored_one_and_another_span_of_it_is_not(lab):
+    shutil.copy(lab.add("x.mp4", 64), lab.folder / "videos/x (1).mp4")
+    shutil.copy(lab.folder / "videos/x.mp4", lab.folder / "videos/y.mp4")
+    (lab.folder / "list.csv").write_text(
+        "path,start,end\nvideos/x.mp4,0,1\nvideos/x (1).mp4,0,1\nvideos/y.mp4,1,2\n"
+    )
+    lab.configure(sources=["list.csv"], duplicates="group").build()
+    write_cards(lab.folder)
+    stored, skipped = (
+        lab.parquet("sources")
+        .query("start_seconds == 0")
+        .sort_values("status")
+        .source[::-1]
+        .str.removeprefix("videos/")
+    )
+    group = strip(section(page(lab.out), "identical-copies"), "2 sources")
+    assert [words(each) for each in group.iter("figure")] == [
+        f"train {stored}",
+        f"not stored skipped {skipped}",
+    ]
+    assert "x (1).mp4" not in words(section(page(lab.out), "near-duplicates"))
+    assert [f"videos/{skipped}", f"videos/{stored}", "", "skipped", ""] in rows(markdown(lab.out))
+
+
+@pytest.mark.parametrize("duplicates", ["group", "ignore"])
+def test_identical_images_are_all_stored_and_shown_side_by_side(built, tmp_path, duplicates):
+    images.fill(tmp_path / "in/a", [1, 2]), images.fill(tmp_path / "in/b", [1, 3])
+    folder = images.build(tmp_path, duplicates=duplicates, splits={"train": 1}).folder
+    write_cards(tmp_path)
+    shown = section(page(folder), "identical-copies")
+    assert "1 group of sources with the same bytes: 2 sources." in words(shown)
+    assert [each.get("alt") for each in shown.iter("img")] == ["in/a/1.png", "in/b/1.png"]
+    assert section(page(folder), "near-duplicates").find(".//img") is None
+    assert section(page(built / "data/photos"), "identical-copies") is None
+
+
+def test_a_dropped_duplicate_has_no_picture(copied):
     shutil.move(copied / "photos/cat", copied / "in")
     folder = images.build(copied, sizes=["original"], formats=["tfrecord"], duplicates="drop").folder
-    write_cards(copied, pool)
+    write_cards(copied)
     group = strip(section(page(folder), "near-duplicates"), "2 sources")
     assert [words(each) for each in group.iter("figure")][1] == "not stored skipped smaller.jpg"
     assert len(group.findall(".//img")) == 1
@@ -129,30 +165,30 @@ def test_a_dropped_duplicate_has_no_picture(copied, pool):
         ({"labels": "moods.csv"}, ["0", "glad", "1", "1", "66.7%"]),
     ],
 )
-def test_every_shape_of_sequences_gets_a_card(tmp_path, pool, settings, row):
+def test_every_shape_of_sequences_gets_a_card(tmp_path, settings, row):
     (tmp_path / "moods.csv").write_text("video_id,start,end,mood\na,0,3,glad\nb,0,2,sad\nc,0,2,glad\n")
     talks.build(talks.write_inputs(tmp_path), **settings)
-    write_cards(tmp_path, pool)
+    write_cards(tmp_path)
     root = page(tmp_path / "data/talks")
     assert row in rows(root)
     assert pixels(root.find(".//img")).shape[1] == 960
 
 
-def test_an_unchanged_version_writes_nothing_and_a_missing_file_comes_back_the_same(built, pool):
+def test_an_unchanged_version_writes_nothing_and_a_missing_file_comes_back_the_same(built):
     folder = built / "data/walks"
     before = {name: ((folder / name).stat().st_mtime_ns, (folder / name).read_bytes()) for name in FILES}
     (folder / "card.html").unlink()
-    assert write_cards(built, pool) == []
+    assert write_cards(built) == []
     assert (folder / "card.html").read_bytes() == before.pop("card.html")[1]
     assert all((folder / name).stat().st_mtime_ns == stamp for name, (stamp, _) in before.items())
 
 
-def test_a_new_version_gets_a_new_card_that_forgets_an_excluded_source(lab, pool):
+def test_a_new_version_gets_a_new_card_that_forgets_an_excluded_source(lab):
     lab.add("kept.mp4")
     erased = lab.add("erased.mp4")
     for version in (1, 2):
         lab.build()
-        write_cards(lab.folder, pool)
+        write_cards(lab.folder)
         assert f"version {version}" in words(page(lab.out).find(".//header"))
         assert (b"erased" in b"".join((lab.out / name).read_bytes() for name in FILES)) == erased.exists()
         erased.unlink(missing_ok=True)
@@ -162,10 +198,10 @@ def test_a_new_version_gets_a_new_card_that_forgets_an_excluded_source(lab, pool
 @pytest.mark.parametrize(
     "change", [lambda old: b"mine", lambda old: old + b"\nLicence: CC0"], ids=["own", "edited"]
 )
-def test_a_file_that_is_not_as_we_wrote_it_is_kept_and_the_others_are_written(copied, pool, name, change):
+def test_a_file_that_is_not_as_we_wrote_it_is_kept_and_the_others_are_written(copied, name, change):
     folder = copied / "data/talks"
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     before = {each: (folder / each).read_bytes() for each in FILES}
-    (message,) = write_cards(copied, pool, "talks")  # The copy has another path, so it needs another card.
+    (message,) = write_cards(copied, "talks")  # The copy has another path, so it needs another card.
     assert str(folder / name) in message and "left untouched" in message
     assert [each for each in FILES if (folder / each).read_bytes() == before[each]] == [name]

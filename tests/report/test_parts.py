@@ -3,10 +3,11 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from datafactory.catalog.reasons import Reason
 from datafactory.report import choosing
-from datafactory.report.accounts import _grouped
 from datafactory.report.description import text
 from datafactory.report.histograms import histogram
+from datafactory.report.sources import _grouped
 
 VALUES = st.lists(
     st.one_of(st.floats(-1e6, 1e6, width=32), st.integers(0, 50).map(float), st.just(np.nan)), max_size=80
@@ -42,22 +43,32 @@ def test_typical_rows_hold_one_class_each_and_no_odd_item():
     assert all(len(set(row)) == 10 and min(row) > 70 and max(row) < 230 for row in rows)
 
 
-@given(st.text(), st.lists(st.tuples(st.integers(0, 3), st.text(max_size=3)), min_size=1, max_size=30))
-def test_reasons_with_any_text_are_grouped_without_losing_an_item(common, own):
-    reasons = [f"{common} {number} {rest}" for number, rest in own] + [f"{common} {n} " for n in (7, 8)]
-    groups = list(_grouped(pa.table({"name": reasons, "reason": reasons}), "failed", "source", "file"))
-    assert sorted(name for _, table in groups for name in table["name"].to_pylist()) == sorted(reasons)
+@given(st.lists(st.tuples(st.sampled_from(["", *map(str, Reason)]), st.text(max_size=3)), max_size=60))
+def test_reasons_are_grouped_by_their_code_alone_without_losing_an_item(own):
+    rows = [{"name": str(number), "code": code, "reason": why} for number, (code, why) in enumerate(own)]
+    table = pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("name", "code", "reason"), pa.string())))
+    groups = [members.to_pylist() for _, members in _grouped(table, "failed", "source", "file")]
+    assert sorted((row for group in groups for row in group), key=lambda row: int(row["name"])) == rows
+    codes = [{row["code"] for row in group} for group in groups]
+    assert all(len(each) == 1 for each in codes[:12]) and sum(map(len, codes)) == len(dict(own))
 
 
-def test_a_group_of_reasons_keeps_what_they_share():
-    reasons = [
-        "motion 0.1 is below 0.25",
-        "a copy of in/my cat.jpg",
-        "motion 0.2 is below 0.25",
-        "a copy of in/b.png",
+def test_a_group_is_headed_by_its_one_reason_or_else_by_what_its_code_means():
+    reasons = {
+        "identical": ["the same as a", "the same as b"],
+        "too_short": ["3 frames", "4 frames"],
+        "": ["from before", "there were codes"],
+        "damaged": ["it ends early", "it ends early"],
+    }
+    rows = [{"name": "x", "code": code, "reason": each} for code, own in reasons.items() for each in own]
+    assert [
+        group.summary for group, _ in _grouped(pa.Table.from_pylist(rows), "skipped", "source", "file")
+    ] == [
+        "byte-identical to another source",
+        "too short",
+        "various reasons",
+        "it ends early",
     ]
-    groups = _grouped(pa.table({"name": reasons, "reason": reasons}), "skipped", "source", "file")
-    assert [reason.summary for reason, _ in groups] == ["motion … is below 0.25", "a copy of …"]
 
 
 def test_text_is_one_bounded_line_that_keeps_both_ends_and_cannot_reorder_its_neighbours():

@@ -1,7 +1,6 @@
-"""The card's account of the sources: what went in, and why anything was left out."""
+"""The card's sections on the sources: what went in, and why anything was left out."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +8,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datafactory.catalog.reasons import Reason
 from datafactory.formatting import counted, size
-from datafactory.report.choosing import numbered
 from datafactory.report.contents import Contents
-from datafactory.report.description import MOST_ROWS, Reason, Section, Table, text
+from datafactory.report.description import MOST_ROWS, LeftOut, Section, Table, text
 from datafactory.storage.layout import FILTERED, RECEIPT, SOURCES
 
 STATUSES = ("stored", "skipped", "failed")
 _MOST_REASONS, _MOST_TYPES = 12, 12
 _LISTED_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
 _SOURCE_COLUMNS = ("source", "used_as", "bytes", "status", "split", "label", "codec", "rate", "episodes")
-# What differs between reasons of one kind: quoted names, addresses, paths, file names and numbers.
-_PARTICULARS = (
-    r"\B'[^']*'\B|\w+://\S+|\S*/[^,;:]*?\.[[:alnum:]]{2,5}\b|\S+\.[[:alpha:]]\w{1,4}\b|\b\d[\d,.:x-]*\b"
-)
+_HEADINGS = {
+    Reason.EXCLUDED: "listed under `exclude`",
+    Reason.UNKNOWN_TYPE: "not a type of file that this kind reads",
+    Reason.TEMPORARY_FILE: "a temporary or unfinished file",
+    Reason.IDENTICAL: "byte-identical to another source",
+    Reason.NEAR_DUPLICATE: "a near-duplicate of another source",
+    Reason.WOULD_LEAK: "a copy of a source in another split",
+    Reason.UNREADABLE: "the file cannot be read",
+    Reason.CHANGED: "the file changed during the build",
+    Reason.UNDECODABLE: "the content cannot be decoded",
+    Reason.CRASHED: "it crashed or hung a worker",
+}
+"""The heading of a group whose reasons differ. Any other code reads well with spaces for its underscores."""
 
 
 def went_in(sources: pa.Table) -> Section:
@@ -52,24 +60,35 @@ def went_in(sources: pa.Table) -> Section:
 
 def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -> Section:
     explained = sources.filter(pc.is_valid(sources["reason"]))
-    if filtered:
-        explained = explained.filter(pc.invert(pc.is_in(_filter_keys(explained), _filter_keys(filtered))))
-    named = pa.table({"name": explained["source"], "reason": explained["reason"]})
+    codes = _codes(explained, "reason_code")
+    repeats = pc.equal(codes, Reason.FILTERED.value)  # `filtered` lists such a source's items one by one.
+    if filtered and "reason_code" not in sources.column_names:
+        repeats = pc.is_in(explained["reason"], filtered["reason"].combine_chunks())
+    named = pa.table({"name": explained["source"], "reason": explained["reason"], "code": codes})
 
     def having(status: str) -> pa.Table:
-        return named.filter(pc.equal(explained["status"], status))
+        return named.filter(pc.and_not(pc.equal(explained["status"], status), repeats))
 
-    failed = set(zip(*having("failed").to_pydict().values(), strict=True))
-    parts = [each for each in contents.receipt.failures if (each.source, each.reason) not in failed]
-    failed_parts = pa.table([[p.source for p in parts], [p.reason for p in parts]], named.schema)
+    failed = set(zip(*having("failed").select(["name", "reason"]).to_pydict().values(), strict=True))
+    parts = [
+        {"name": each.source, "reason": each.reason, "code": ""}
+        for each in contents.receipt.failures
+        if (each.source, each.reason) not in failed
+    ]
     groups = [
         *_grouped(having("failed"), "failed", "source", SOURCES),
-        *_grouped(failed_parts, "failed", "part", RECEIPT),
+        *_grouped(pa.Table.from_pylist(parts, named.schema), "failed", "part", RECEIPT),
         *_grouped(having("skipped"), "skipped", "source", SOURCES),
-        *(_grouped(_named(filtered), "filtered", contents.UNIT, FILTERED) if filtered else ()),
     ]
-    for file, unit, table in contents.dropped():
-        groups += _grouped(table, "dropped", unit, file)
+    if filtered:
+        headings = {name: f"{name} is outside the filter's range" for name in filtered.column_names}
+        groups += _grouped(_named(filtered), "filtered", contents.UNIT, FILTERED, headings)
+    for (
+        file,
+        unit,
+        table,
+    ) in contents.dropped():  # These reasons have no particulars, so each is its own code.
+        groups += _grouped(table.append_column("code", table["reason"]), "dropped", unit, file)
     whole = not groups
     groups += _grouped(having("stored"), "stored", "source", SOURCES)
 
@@ -79,7 +98,7 @@ def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -
     return Section("What was left out", lead, reasons=_with_examples(groups))
 
 
-def _with_examples(groups: list[tuple[Reason, pa.Table]]) -> list[Reason]:
+def _with_examples(groups: list[tuple[LeftOut, pa.Table]]) -> list[LeftOut]:
     """Each reason lists its items up to a fair share of the page. Rare ones leave theirs to the others."""
     examples: list[list[tuple[str, str]]] = [[] for _ in groups]
     room = _LISTED_CHARACTERS
@@ -92,35 +111,25 @@ def _with_examples(groups: list[tuple[Reason, pa.Table]]) -> list[Reason]:
     return [replace(reason, examples=own) for (reason, _), own in zip(groups, examples, strict=True)]
 
 
-def _grouped(table: pa.Table, status: str, unit: str, file: str) -> Iterator[tuple[Reason, pa.Table]]:
-    if not len(table):
-        return
-    patterns = pc.replace_substring_regex(table["reason"], _PARTICULARS, "\0")
-    kinds = numbered(patterns)
-    by_size = np.argsort(-np.bincount(kinds), kind="stable")
-    for kind in by_size[:_MOST_REASONS]:
-        own = table.filter(kinds == kind)
-        summary = _in_common(own["reason"], patterns.filter(kinds == kind)[0].as_py())
-        yield Reason(status, summary, len(own), unit, file, ()), own
-    if len(rest := table.filter(np.isin(kinds, by_size[_MOST_REASONS:]))):
-        yield Reason(status, "other reasons", len(rest), unit, file, ()), rest
+def _grouped(
+    table: pa.Table, status: str, unit: str, file: str, headings: Mapping[Any, str] = _HEADINGS
+) -> Iterator[tuple[LeftOut, pa.Table]]:
+    """The rows of `name`, `reason` and `code`, code by code, the commonest first."""
+    codes = _most_common(table["code"])
+    for code in codes[:_MOST_REASONS]:
+        own = table.filter(pc.equal(table["code"], code))
+        heading = headings.get(code) or code.replace("_", " ") or "various reasons"
+        summary = own["reason"][0].as_py() if len(own["reason"].unique()) == 1 else heading
+        yield LeftOut(status, summary, len(own), unit, file, ()), own
+    if rare := codes[_MOST_REASONS:]:
+        rest = table.filter(pc.is_in(table["code"], pa.array(rare)))
+        yield LeftOut(status, "other reasons", len(rest), unit, file, ()), rest
 
 
-def _in_common(reasons: pa.ChunkedArray, pattern: str) -> str:
-    """The pattern with the particulars that all of its reasons share, such as a threshold."""
-    first, *rest = pattern.split("\0")
-    if len(reasons := reasons.unique()) == 1:
-        return reasons[0].as_py()
-    gaps = "".join(f"(?P<gap{number}>.*?){re.escape(part)}" for number, part in enumerate(rest))
-    found = pc.extract_regex(reasons, f"(?s)^{re.escape(first)}{gaps}$").flatten()
-    fillings = (each[0].as_py() if len(each.unique()) == 1 else "…" for each in found)
-    return first + "".join(filling + part for filling, part in zip(fillings, rest, strict=True))
-
-
-def _filter_keys(table: pa.Table) -> pa.ChunkedArray:
-    """Equal for a filtered item and for its source's row, when that row only repeats it."""
-    reasons = pc.replace_substring_regex(table["reason"], r"^\d+ of \d+ \w+ left out, the first ", "")
-    return pc.binary_join_element_wise(table["source"], reasons, "\n")
+def _codes(table: pa.Table, column: str) -> pa.ChunkedArray:
+    """Empty where there is none, as in all that release 0.2.0 published."""
+    codes = table[column] if column in table.column_names else pa.chunked_array([pa.nulls(len(table))])
+    return codes.cast(pa.string()).fill_null("")
 
 
 def _named(filtered: pa.Table) -> pa.Table:
@@ -128,9 +137,7 @@ def _named(filtered: pa.Table) -> pa.Table:
     if "start_seconds" in filtered.column_names:
         start, end = (pc.round(filtered[f"{edge}_seconds"], 1).cast(pa.string()) for edge in ("start", "end"))
         names = pc.binary_join_element_wise(names, ", ", start, "-", end, " s", "")
-    return pa.table(
-        {"name": names, "reason": pc.replace_substring_regex(filtered["reason"], "^filtered: ", "")}
-    )
+    return pa.table({"name": names, "reason": filtered["reason"], "code": _codes(filtered, "signal")})
 
 
 def _most_common(column: pa.ChunkedArray) -> list[str]:
