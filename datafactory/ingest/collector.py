@@ -3,7 +3,8 @@
 import os
 import stat
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from datafactory.errors import ConfigError
 from datafactory.ingest.folders import printable
 from datafactory.ingest.globs import Exclusions, posix
 from datafactory.ingest.listed import BATCH_ROWS, INODE_MASK, SCHEMA, Listed, Listing, record_batch
-from datafactory.ingest.urls import public_url, scheme_of, url_key
+from datafactory.ingest.urls import display_names, public_url, scheme_of, url_key
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.objects import Stat
 
@@ -28,7 +29,8 @@ class Collector:
     Wherever it is a parameter, `listed` is the entry, a file or a folder, at or under which a path was found.
     """
 
-    def __init__(self, base: str, exclude: Sequence[str]) -> None:
+    def __init__(self, base: str, exclude: Sequence[str], url_names: Mapping[str, str]) -> None:
+        self._url_names = url_names
         self._base, self._prefix = base, os.path.join(base, "")
         self._exclusions = Exclusions(exclude, base)
         self._has_exclusions = bool(exclude)
@@ -41,8 +43,24 @@ class Collector:
         self._sources.extend([row for row in rows if not row.skipped])
         self._skipped.extend([row for row in rows if row.skipped])
 
+    def lookalike_urls(self) -> dict[str, str]:
+        """The `url_names` that tell apart the URLs, if any, that differ only in what their names hide."""
+        rows = pa.concat_tables(
+            each.table.select(["source", "url"]) for each in (self._sources, self._skipped)
+        )
+        if not pc.any(pc.not_equal(rows["source"], rows["url"])).as_py():
+            return {}
+        rows = rows.drop_null()
+        counts = rows.group_by("source").aggregate([("url", "count_distinct")])
+        alike = counts["source"].filter(pc.greater(counts["url_count_distinct"], 1))
+        urls = rows["url"].filter(pc.is_in(rows["source"], alike)).unique().to_pylist()
+        return {url: name for url, name in display_names(urls).items() if name != public_url(url)}
+
     def finish(self) -> Listing:
-        sources, skipped = self._sources.distinct(), self._skipped.distinct()
+        sources, skipped = self._sources.table, self._skipped.table
+        skipped = skipped.set_column(
+            SCHEMA.get_field_index("url"), "url", pa.nulls(len(skipped), pa.string())
+        )
         if len(skipped) and not len(sources):
             name, reason = skipped["source"][0], skipped["reason"][0]
             raise ConfigError(f"sources: nothing is left to build. For one, {name} is {reason}.")
@@ -65,14 +83,15 @@ class Collector:
         return self._exclusions.reason_for_file(path, posix(path[len(above) :]))
 
     def url(self, url: str, origin: str) -> Listed:
-        name = printable(public_url(url))
+        url = url.encode(errors="backslashreplace").decode()
+        name = self._url_names.get(url) or public_url(url)
         if scheme_of(url) not in ("http", "https"):
             raise ConfigError(
                 f"{origin}: cannot fetch {name}. Give a path, or an http://, https:// or s3:// URL."
             )
-        if reason := self._exclusions.reason_for_url(url):
-            return Listed(name, problem=reason, skipped=Reason.EXCLUDED)
-        return Listed(name, url=url.encode(errors="backslashreplace").decode())
+        if reason := self._exclusions.reason_for_url(url, name):
+            return Listed(name, url=url, problem=reason, skipped=Reason.EXCLUDED)
+        return Listed(name, url=url)
 
     def file(self, name: str, path: str, listed: str, folders: tuple[str, ...] = ()) -> Listed:
         if self._has_exclusions and (reason := self.excluded(path, listed)):
@@ -128,9 +147,12 @@ class _Rows:
                 ]
             )
 
-    def distinct(self) -> pa.Table:
+    @cached_property
+    def table(self) -> pa.Table:
+        """Each source once. No row can be added after this."""
         self._flush()
         table, hashes = pa.Table.from_batches(self._batches, SCHEMA), np.frombuffer(self._hashes, np.int64)
+        del self._batches, self._hashes
         ordered = np.sort(hashes)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         return _merge_repeats(table, np.isin(hashes, repeated)) if len(repeated) else table

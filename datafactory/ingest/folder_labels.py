@@ -57,6 +57,11 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     )
 
 
+def source_folders(table: pa.Table) -> list[Folder]:
+    """The folders, on a disk or in a bucket, that the table's sources are in."""
+    return _folders(table).distinct
+
+
 def _fill(table: pa.Table, folders: _Folders) -> pa.Table:
     layout = read_layout(folders.distinct)
     for position, column in enumerate(("label", "given_split")):

@@ -2,18 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from datafactory.catalog.reasons import Reason
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import Choice, Folder, FolderId, printable, walk
 from datafactory.ingest.globs import Glob
 from datafactory.ingest.listed import Listed
-from datafactory.ingest.own_output import is_preview, is_receipt
-from datafactory.ingest.suffixes import LIST_SUFFIXES, clutter, leftovers, split_suffix
+from datafactory.ingest.own_output import is_dataset, is_preview, named_like_preview
+from datafactory.ingest.suffixes import LIST_SUFFIXES, clutter, is_hidden, leftovers, split_suffix
 from datafactory.storage.bucket.objects import Stat
-from datafactory.storage.bucket.path import locate
-from datafactory.storage.layout import RECEIPT
 
 _BY_NAME = "list it by name to use it"
 
@@ -24,14 +22,15 @@ class FolderListing:
     def __init__(
         self,
         found: Collector,
+        suffixes: frozenset[str],
+        dataset_names: Collection[str],
+        add_list: Callable[[str, bool], None],
         top: str,
         glob: Glob | None,
-        suffixes: frozenset[str],
-        add_list: Callable[[str, bool], None],
         relative: bool = False,
     ) -> None:
         self._found, self._top, self._glob = found, top, glob
-        self._add_list, self._relative = add_list, relative
+        self._dataset_names, self._add_list, self._relative = dataset_names, add_list, relative
         self.suffixes = suffixes | {glob.suffix} if glob and glob.suffix else suffixes
         self._are_lists = glob is not None and glob.suffix in LIST_SUFFIXES - suffixes
         self._left_out: dict[str, tuple[Reason, str]] = {}
@@ -107,7 +106,7 @@ class FolderListing:
     def _choose(self, folder: Folder, names: list[str]) -> Choice | None:
         """The files of one folder that get a row, or None if the folder is a dataset that we wrote."""
         prefix = os.path.join(folder.path, "")
-        if RECEIPT in names and is_receipt(locate(prefix + RECEIPT)):
+        if is_dataset(folder.path, names):
             return None
         ignored, temporary = clutter(names, self.suffixes), leftovers(names, self.suffixes)
         below = "".join(f"{part}/" for part in folder.parts)
@@ -129,7 +128,21 @@ class FolderListing:
                 self._left_out[path] = Reason.TEMPORARY_FILE, f"{temporary[name]}: {_BY_NAME}"
             elif ignored and f"{name}.part" in ignored and os.path.isfile(path) and not os.path.getsize(path):
                 self._left_out[path] = Reason.TEMPORARY_FILE, f"empty while {name}.part is being downloaded"
+            elif "-preview" in name and named_like_preview(name, self._dataset_names):
+                if os.path.isfile(path) and is_preview(path, os.path.getsize(path)):
+                    chosen.pop()
+                else:
+                    self._left_out[path] = Reason.OWN_OUTPUT, f"named like a preview of a dataset: {_BY_NAME}"
             elif not has_sources:
                 self._has_sources = True
                 has_sources = not self._found.excluded(path, self._top)
+        if not chosen and folder.parts:
+            self._note_if_excluded(folder.path)
         return Choice(chosen, has_sources)
+
+    def _note_if_excluded(self, path: str) -> None:
+        """An empty folder gets a row when it is excluded, which says that it is meant to have no sources."""
+        if (reason := self._found.excluded(path, self._top)) and os.path.isdir(path):
+            with os.scandir(path) as entries:
+                if not any(entry.is_dir() and not is_hidden(entry.name) for entry in entries):
+                    self._found.add(self._skipped(path, Reason.EXCLUDED, reason))

@@ -101,17 +101,16 @@ class Exclusions:
             ]
         )
 
-    def reason_for_url(self, url: str) -> str | None:
-        """Why the URL is left out. It may be given with or without its secrets."""
+    def reason_for_url(self, url: str, name: str | None = None) -> str | None:
+        """Why the URL is left out. A pattern may give it with its secrets, without, or by its display `name`."""
         if not self._patterns:
             return None
-        name = public_url(url)
+        texts = (public := public_url(url), name or public, file_name(url))
         return self._reason(
             [
                 pattern
                 for pattern in self._patterns
-                if pattern in (url, name)
-                or any(fnmatch.fnmatchcase(text, pattern) for text in (name, file_name(url)))
+                if pattern in (url, *texts[:2]) or any(fnmatch.fnmatchcase(text, pattern) for text in texts)
             ]
         )
 

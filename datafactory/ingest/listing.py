@@ -1,7 +1,8 @@
 """Turn the config's `sources` into a table with a row for each file, URL or manifest row."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +17,12 @@ from datafactory.ingest.globs import Glob, absolute, has_wildcard
 from datafactory.ingest.listed import BATCH_ROWS, Listed, Listing
 from datafactory.ingest.manifests import read_manifest
 from datafactory.ingest.objects import Lookups, walk_objects
-from datafactory.ingest.own_output import is_receipt
+from datafactory.ingest.own_output import is_dataset
 from datafactory.ingest.spelling import address_of, respell
 from datafactory.ingest.suffixes import LIST_SUFFIXES, split_suffix
 from datafactory.ingest.urls import public_url, scheme_of
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.path import locate
-from datafactory.storage.layout import RECEIPT
 from datafactory.text import open_text
 
 _COMMON_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".jpg", ".png"})
@@ -35,17 +35,26 @@ def list_sources(
     suffixes: frozenset[str],
     exclude: Sequence[str] = (),
     skip_dirs: Sequence[Path] = (),
+    dataset_names: Collection[str] = (),
 ) -> Listing:
     """List files, folders, globs, URLs, `.txt` lists and `.csv` manifests, relative to `base`.
 
-    `suffixes` (such as `.mp4`) picks the files in folders, and `skip_dirs` are never entered.
+    `suffixes` (such as `.mp4`) picks the files in folders, and `skip_dirs` are never entered. Nor is any dataset
+    that datafactory published, and its previews are passed over: see `own_output` for `dataset_names`.
     Raises `ConfigError` for an entry that is missing, unreadable or empty.
     """
     start = os.path.abspath(base)
-    found = Collector(start, exclude)
-    lister = _Lister(start, suffixes, found, skip_dirs)
-    for entry in entries:
-        lister.add(entry, _Origin("sources", start, True))
+
+    def collect(url_names: dict[str, str]) -> Collector:
+        found = Collector(start, exclude, url_names)
+        lister = _Lister(start, suffixes, found, skip_dirs, dataset_names)
+        for entry in entries:
+            lister.add(entry, _Origin("sources", start, True))
+        return found
+
+    found = collect({})
+    if url_names := found.lookalike_urls():  # `exclude` may use these names, so it is applied afresh
+        found = collect(url_names)
     return found.finish()
 
 
@@ -65,8 +74,14 @@ class _Origin(NamedTuple):
 
 class _Lister:
     def __init__(
-        self, base: str, suffixes: frozenset[str], found: Collector, skip_dirs: Sequence[Path]
+        self,
+        base: str,
+        suffixes: frozenset[str],
+        found: Collector,
+        skip_dirs: Sequence[Path],
+        dataset_names: Collection[str],
     ) -> None:
+        self._folder_listing = partial(FolderListing, found, suffixes, dataset_names, self._add_named_file)
         self._base, self._suffixes, self._found = base, suffixes, found
         self._closed = folder_ids(path for path in skip_dirs if not is_s3(path))
         self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_s3(path))
@@ -108,7 +123,7 @@ class _Lister:
             raise ConfigError(
                 f"{origin}: {url} is where datasets are written. Give `root` a prefix of its own."
             )
-        files = FolderListing(self._found, folder, glob, self._suffixes, self._add_named_file)
+        files = self._folder_listing(folder, glob)
         if not files.add_objects(walk_objects(folder, files.suffixes, self._closed_prefixes)):
             raise ConfigError(
                 f"{origin}: {url} has no source files (such as {_examples(files.suffixes)}). Correct it."
@@ -133,12 +148,12 @@ class _Lister:
                 raise ConfigError(str(error)) from None
 
     def _add_folder(self, folder: str, glob: Glob | None, subject: str, relative: bool) -> None:
-        if os.access(folder, os.R_OK) and (
-            folder_id(folder) in self._closed or is_receipt(Path(folder, RECEIPT))
-        ):
+        if os.access(folder, os.R_OK) and folder_id(folder) in self._closed:
             raise ConfigError(f"{subject} is where datasets are written. Give `root` a folder of its own.")
-        files = FolderListing(self._found, folder, glob, self._suffixes, self._add_named_file, relative)
+        files = self._folder_listing(folder, glob, relative)
         if not files.add_files(self._closed):
+            if is_dataset(folder, os.listdir(folder)):
+                raise ConfigError(f"{subject} is a dataset that datafactory wrote. List its sources instead.")
             raise ConfigError(
                 f"{subject} has no source files (such as {_examples(files.suffixes)}). "
                 "Correct the path, or connect its drive."

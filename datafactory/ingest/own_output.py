@@ -1,13 +1,18 @@
 """Recognise what datafactory wrote, so that it never becomes a source."""
 
 import os
+import re
 import struct
-from pathlib import Path
+from collections.abc import Collection
 from typing import BinaryIO
+
+from datafactory.storage.bucket.path import locate
+from datafactory.storage.layout import CARD, CARD_PAGE, RECEIPT, SOURCES
 
 _SIZE_MODULUS, _SIZE_REMAINDER = 1021, 397
 """A preview is padded to such a size, so that a listing opens one file in a thousand to find them all."""
 
+_PREVIEW_NAME = re.compile(r"(.+)-preview(?:-\d+)?\.jpg")
 _PREVIEW_MARK = b"A preview written by datafactory, format 1\n"
 
 
@@ -30,9 +35,17 @@ def is_preview(path: str, size: int) -> bool:
         return False
 
 
-def is_receipt(path: Path) -> bool:
-    """Whether this is the `receipt.json` of a dataset, in any version of the format."""
+def named_like_preview(name: str, dataset_names: Collection[str]) -> bool:
+    """Whether `datafactory preview` gives this name by default. Release 0.2.0 did not mark its previews."""
+    match = _PREVIEW_NAME.fullmatch(name)
+    return match is not None and match[1] in dataset_names
+
+
+def is_dataset(folder: str, names: Collection[str]) -> bool:
+    """Whether a folder with these files is a dataset that any release published, even one that lost its receipt."""
+    if all(name in names for name in (SOURCES, CARD, CARD_PAGE)):
+        return True
     try:
-        return b'"datafactory_format"' in path.read_bytes()
+        return RECEIPT in names and b'"datafactory_format"' in (locate(folder) / RECEIPT).read_bytes()
     except OSError:
         return False

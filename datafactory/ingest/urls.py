@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from urllib.parse import unquote, unquote_plus
 
 MASK = "***"
@@ -77,9 +79,35 @@ def redact(text: str, *urls: str) -> str:
 
 def url_key(url: str) -> str:
     """A file name for the URL, which stays the same when its password or its signature is renewed."""
+    return _digest(_without_renewable(url))[:32]
+
+
+def display_names(urls: Iterable[str]) -> dict[str, str]:
+    """The `public_url` of each URL. Different URLs that would look alike end in `#` and a digest of how they differ.
+
+    What they share, such as an API key, is not in the digest: it cannot be guessed from it, and may be renewed.
+    """
+    alike: dict[str, list[str]] = defaultdict(list)
+    for url in urls:
+        alike[public_url(url)].append(url)
+    names = {}
+    for public, group in alike.items():
+        pieces = {url: set(enumerate(re.split(r"[/?&;#~@]", _without_renewable(url)))) for url in group}
+        shared = set.intersection(*pieces.values())
+        differ = any(own != shared for own in pieces.values())
+        for url, own in pieces.items():
+            names[url] = f"{public}#{_digest(str(sorted(own - shared)))[:16]}" if differ else public
+    return names
+
+
+def _without_renewable(url: str) -> str:
     url = _USERINFO.sub(r"\1@", url)
     if _SIGNED.search(url):
         address, _, query = url.partition("?")
         kept = [part for part in query.split("&") if not _SIGNING_KEY.fullmatch(part.partition("=")[0])]
         url = f"{address}?{'&'.join(kept)}"
-    return hashlib.sha256(url.encode(errors="backslashreplace")).hexdigest()[:32]
+    return url
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -8,6 +8,7 @@ import av
 from av.video.reformatter import ColorRange
 from PIL import Image
 
+from datafactory.ingest.own_output import mark_preview
 from datafactory.report.contents import Contents, Item
 from datafactory.report.sheets import captioned, contact_sheet, grid
 
@@ -29,6 +30,12 @@ _TILE, _TILES_ABREAST, _NARROWEST_CLIP = (160, 160), 8, 480
 
 
 def write_preview(contents: Contents, items: Sequence[Item], file: BinaryIO, suffix: str) -> None:
+    """The file carries a mark, by which it is never taken for a source."""
+    _draw(contents, items, file, suffix)
+    mark_preview(file)
+
+
+def _draw(contents: Contents, items: Sequence[Item], file: BinaryIO, suffix: str) -> None:
     if suffix in CLIPS:
         shots = ((contents.caption(item), *shot) for item in items for shot in contents.play(item))
         width, height = _largest(contents.sizes(items))

@@ -152,7 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server.owner
-        path = unquote(urlsplit(self.path).path)
+        path = self.path if self.path in self.server.owner.files else unquote(urlsplit(self.path).path)
         request, fault = server._admit(path, self.headers)
         if isinstance(fault, Status):
             return self._head(fault.code, 0, fault.headers)

@@ -1,7 +1,9 @@
 import glob
+import itertools
 import json
 import os
 import unicodedata
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -11,6 +13,13 @@ from hypothesis import strategies as st
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
 from datafactory.ingest.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+NAME_PARTS = (
+    ["a", "b", "...c"],
+    ["", ".f1", ".f137", ".temp"],
+    [".mp4", ".m4a", ".jpg"],
+    ["", ".part", ".aria2"],
+)
 
 
 def make(folder, *names):
@@ -25,6 +34,10 @@ def listing(base, *entries, suffixes=VIDEO_SUFFIXES, **options):
 
 def names(base, *entries, **options):
     return [source.name for source in listing(base, *entries, **options).sources]
+
+
+def skipped(found, column="reason"):
+    return {row["source"]: row[column] for row in found.table.to_pylist() if row["status"] == "skipped"}
 
 
 def test_sources_come_in_the_order_listed_and_by_sorted_path_within_a_folder(tmp_path):
@@ -52,7 +65,19 @@ def test_clutter_is_passed_over_and_unknown_files_are_reported(tmp_path):
     (tmp_path / "b.mp4").touch()
     found = listing(tmp_path, ".")
     assert [source.name for source in found.sources] == ["a.mp4", "e.f1.mp4"]
-    assert [name for name, reason in found.skipped if "not a known type" in reason] == ["a.r3d", "poster.png"]
+    assert skipped(found, "reason_code") == {
+        **dict.fromkeys(["a.f137.mp4", "a.temp.mp4", "b.mp4", "d.mkv"], "temporary_file"),
+        **dict.fromkeys(["a.r3d", "poster.png"], "unknown_type"),
+    }
+
+
+@given(st.sets(st.builds("".join, st.tuples(*map(st.sampled_from, NAME_PARTS))), max_size=8))
+def test_every_video_in_a_folder_has_a_row(tmp_path_factory, files):
+    make(folder := tmp_path_factory.mktemp("v"), "z.mp4", *files)
+    rows = listing(folder, ".").table["source"].to_pylist()
+    assert sorted(row for row in rows if row.endswith(".mp4")) == sorted(
+        name for name in (*files, "z.mp4") if name.endswith(".mp4")
+    )
 
 
 def test_a_live_photos_movie_is_a_sidecar_among_images(tmp_path):
@@ -84,6 +109,86 @@ def test_links_are_followed_loops_end_and_what_cannot_be_opened_fails_by_name(tm
         ("v/pipe.mp4", True),
         ("v/self.mp4", True),
     ]
+
+
+@pytest.mark.parametrize("inner", ["", "clips/"])
+def test_folders_that_link_to_each_other_give_each_file_once_under_its_own_folder(tmp_path, inner):
+    files = [f"v/{number}/{inner}x.mp4" for number in range(10)]
+    make(tmp_path, *files)
+    for one, other in itertools.permutations(range(10), 2):
+        (tmp_path / f"v/{one}/see{other}").symlink_to(f"../{other}")
+    assert names(tmp_path, "v") == files
+    assert skipped(listing(tmp_path, "v"))[
+        f"v/0/see1/{inner}".rstrip("/")
+    ] == f"the same folder as v/1/{inner}".rstrip("/")
+
+
+def test_a_link_is_followed_when_its_target_is_not_taken_under_its_own_name(tmp_path):
+    make(tmp_path, "v/all/cat/a.mp4")
+    (tmp_path / "v/train").symlink_to("all")
+    assert (
+        names(tmp_path, "v", exclude=["all"])
+        == names(tmp_path, "v/**/train/*/*.mp4")
+        == ["v/train/cat/a.mp4"]
+    )
+
+
+def test_a_source_reached_by_relative_paths_has_a_relative_name(tmp_path):
+    make(tmp_path, "v/a.mp4", "v/b.raw", "w/c.mp4", "x/d.mp4", "x/e.mp4", "project/f.mp4")
+    (tmp_path / "x/m.csv").write_text(f"path\nd.mp4\n{tmp_path}/x/e.mp4\n../project/f.mp4\n")
+    (tmp_path / "list.txt").write_text("w/*.mp4\nx/m.csv\n")
+    found = listing(tmp_path / "project", "../v/", "../list.txt")
+    expected = ["../v/a.mp4", "../w/c.mp4", "../x/d.mp4", f"{tmp_path}/x/e.mp4", "f.mp4", "../v/b.raw"]
+    assert found.table["source"].to_pylist() == expected
+    assert names(tmp_path / "project", "..", exclude=["../[wx]", "../v/a.mp4"]) == ["f.mp4"]
+    assert names(tmp_path / "project", f"{tmp_path}/list.txt")[0] == f"{tmp_path}/w/c.mp4"
+
+
+def test_patterns_that_match_nothing_are_named_without_their_secrets(tmp_path):
+    make(tmp_path, "a.mp4", "b.mp4")
+    patterns = ["a.*", "a.mp4", "tpyo", "https://h.test/c?token=hush"]
+    assert listing(tmp_path, ".", exclude=patterns).unmatched == ["tpyo", "https://h.test/c?token=***"]
+
+
+def test_urls_that_look_alike_are_named_apart_and_can_be_excluded_by_those_names(tmp_path):
+    urls = [f"https://h.test/get?key={number}" for number in range(3)]
+    first, second, third = names(tmp_path, *urls)
+    assert len({first, second, third}) == 3
+    for pattern in (second, urls[1]):
+        found = listing(tmp_path, *urls[:2], exclude=[pattern])
+        assert found.table.select(["source", "url"]).to_pydict() == {
+            "source": [first, second],
+            "url": [urls[0], None],
+        }
+
+
+MANIFEST_ROWS = st.tuples(
+    *map(st.sampled_from, (["a", "b", "c"], ["", "cat", "dog"], ["", "1"], ["", "val"]))
+)
+
+
+@given(st.lists(MANIFEST_ROWS, min_size=1, max_size=12), st.booleans())
+def test_repeated_rows_count_once_across_batches(tmp_path_factory, rows, folder_first):
+    make(base := tmp_path_factory.mktemp("m"), *(f"v/k/{name}.mp4" for name in "abc"))
+    (base / "m.csv").write_text(
+        "path,label,start,split\n" + "".join("v/k/{}.mp4,{},{},{}\n".format(*row) for row in rows)
+    )
+    plain = [(name, "", "", "") for name in "abc"]
+    expected = []
+    for row in plain + rows if folder_first else rows + plain:
+        whole = [
+            at for at, known in enumerate(expected) if known[0] == row[0] and not known[2] and not row[2]
+        ]
+        if whole and not any(expected[whole[0]][1:]):
+            expected[whole[0]] = row
+        elif row not in expected and (any(row[1:]) or not whole):
+            expected.append(row)
+    with mock.patch("datafactory.ingest.collector.BATCH_ROWS", 4):
+        table = listing(base, *(["v", "m.csv"] if folder_first else ["m.csv", "v"])).table
+    assert [
+        (row["source"][4], row["label"] or "", "1" if row["start_seconds"] else "", row["given_split"] or "")
+        for row in table.to_pylist()
+    ] == expected
 
 
 def test_our_output_is_never_entered_even_through_a_link(tmp_path):

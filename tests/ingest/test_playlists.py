@@ -68,3 +68,12 @@ def test_an_excluded_item_is_not_fetched(server, tmp_path, form):
     items = fetch([url], tmp_path, 384, exclude=lambda item: "unwanted" if item.endswith("b.mp4") else None)
     assert [item.error for item in items] == [None, "unwanted"]
     assert not server.asked("/b.mp4")
+
+
+def test_items_that_differ_only_in_a_masked_value_are_named_apart(server, tmp_path):
+    urls = [server.add(f"/v.mp4?key=hush{name}", video(name)) for name in "ab"]
+    items = fetch([url := server.add_playlist("/list.rss", urls)], tmp_path, 384)
+    assert [content(item) for item in items] == [video("a"), video("b")]
+    names = [item.name for item in items]
+    assert len(set(names)) == 2 and "hush" not in str(names)
+    assert [item.name for item in already_downloaded(url, tmp_path, short_edge=384)] == names

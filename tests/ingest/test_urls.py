@@ -1,6 +1,6 @@
 import pytest
 
-from datafactory.ingest.urls import host_of, public_url, redact, url_key
+from datafactory.ingest.urls import display_names, host_of, public_url, redact, url_key
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,25 @@ def test_a_renewed_password_or_signature_is_the_same_url_and_any_other_change_is
         url_key(signed.format(1, 2, 3)) == url_key(signed.format(1, 4, 5)) != url_key(signed.format(2, 2, 3))
     )
     assert url_key("https://h.test/get?key=one") != url_key("https://h.test/get?key=two")
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "https://ada:{shared}@h.test/a?key={own}",
+        "https://h.test/a?code={own}&api_key={shared}",
+        "https://h.test/a?key={own}&X-Amz-Signature={shared}",
+        "https://h.test/token/9f8e7d6c5b4a39281706f5e4{own}/a.mp4?sig={shared}",
+        "https://{own}:{shared}@h.test/a",
+    ],
+)
+def test_urls_that_differ_in_a_hidden_value_have_names_that_outlast_a_new_credential(template):
+    def named(shared, *owns):
+        urls = [template.format(own=own, shared=shared) for own in owns]
+        return list(map(display_names(urls).get, urls))
+
+    one, two = named("hush", "one", "two")
+    assert one != two and public_url(one) == one
+    assert not any(word in one + two for word in ("hush", "one", "two"))
+    assert named("renewed", "three", "two", "one")[1:] == [two, one]
+    assert named("hush", "one") == [one.partition("#")[0]]

@@ -34,7 +34,7 @@ def arrivals(
 
 
 def take_download(source: Source, result: Download) -> None:
-    source.name = source.url = result.name
+    source.name = source.url = result.name if result.in_playlist else source.name
     if result.path:
         stat = os.stat(result.path)
         source.path, source.size, source.mtime_ns = result.path, stat.st_size, stat.st_mtime_ns

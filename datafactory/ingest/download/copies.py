@@ -31,6 +31,8 @@ class Download(msgspec.Struct, frozen=True):
     error: str | None = None
     fresh: bool = False
     """It was fetched by this call."""
+    in_playlist: bool = False
+    """If not, the listing's name for the URL is the one to show, since it tells lookalike URLs apart."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ def stored_playlist(
         return None
     paths = [Slot(folder, member.key).find(need, or_smaller=or_smaller) for member in members]
     return [
-        Download(url, position, member.name, path, None if path else error)
+        Download(url, position, member.name, path, None if path else error, in_playlist=True)
         for position, (member, path) in enumerate(zip(members, paths, strict=True))
     ]
 

@@ -18,7 +18,7 @@ from datafactory.ingest.download.playlists import Entry, Info
 from datafactory.ingest.download.streams import Stream, choose_streams
 from datafactory.ingest.download.transfer import Transfer
 from datafactory.ingest.suffixes import VIDEO_SUFFIXES, split_suffix
-from datafactory.ingest.urls import file_name, public_url, url_key
+from datafactory.ingest.urls import display_names, file_name, url_key
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Fetch:
                     if not is_settled(self.slot.path, language):
                         fetch_captions(self.client, self.slot, self.url, found, language)
                 return path, not kept
-            self.slot.save_members([Member(url_key(entry.url), public_url(entry.url)) for entry in found])
+            names = display_names(entry.url for entry in found)
+            self.slot.save_members([Member(url_key(entry.url), names[entry.url]) for entry in found])
             return found
 
     @contextmanager

@@ -16,7 +16,7 @@ from datafactory.ingest.download.captions import note_failure
 from datafactory.ingest.download.copies import Download, Need, Slot, stored_playlist
 from datafactory.ingest.download.hosts import FetchError, Host, HostQueue, Stopped
 from datafactory.ingest.download.request import Elsewhere, Found, Request
-from datafactory.ingest.urls import host_of, public_url, redact, url_key
+from datafactory.ingest.urls import display_names, host_of, public_url, redact, url_key
 
 if TYPE_CHECKING:
     from datafactory.ingest.download.client import Client
@@ -33,9 +33,11 @@ class _Job(msgspec.Struct, frozen=True):
     url: str
     position: int = 0
     entry: dict[str, Any] | None = None
+    item_name: str | None = None
 
     def outcome(self, path: str | None, error: str | None = None, fresh: bool = False) -> Download:
-        return Download(self.listed_url, self.position, public_url(self.url), path, error, fresh)
+        name = self.item_name or public_url(self.url)
+        return Download(self.listed_url, self.position, name, path, error, fresh, self.item_name is not None)
 
 
 class Pool:
@@ -148,9 +150,9 @@ class Pool:
         host.failures_in_a_row = 0
         if isinstance(found, tuple):
             return [job.outcome(found[0], fresh=found[1])]
-        ready = []
+        ready, names = [], display_names(entry.url for entry in found)
         for position, entry in enumerate(found):
-            item = _Job(job.listed_url, entry.url, position, entry.info)
+            item = _Job(job.listed_url, entry.url, position, entry.info, names[entry.url])
             if self._exclude and (reason := self._exclude(entry.url)):
                 ready.append(item.outcome(None, reason))
             elif path := Slot(self._folder, url_key(entry.url)).complete(self._need):
