@@ -10,7 +10,8 @@ from datafactory.config import KINDS, Project, find_config, load_project
 from datafactory.config.project import FILE_NAME
 from datafactory.errors import ConfigError
 from datafactory.storage.files import write_atomically
-from datafactory.storage.layout import STATE, published_folder
+from datafactory.storage.layout import STATE, Layout
+from datafactory.storage.ownership import refuse_other_config
 from datafactory.storage.receipt import read_receipt
 
 _HEAD = "# The datafactory demo. Change a setting or add a file, then run `datafactory build`.\n"
@@ -35,15 +36,12 @@ def make_demo(folder: Path) -> Path:
 
 
 def load_demo(folder: Path) -> Project:
-    """The demo in a folder. Under `DATAFACTORY_ROOT`, it must not replace another project's datasets."""
+    """The demo in a folder. Under `DATAFACTORY_ROOT`, it stops before it builds beside another project."""
     project = load_project(make_demo(folder))
     for name in project.datasets:
-        published = published_folder(project, name)
-        receipt = read_receipt(published)
-        if receipt and os.path.normpath(project.root / receipt.base) != str(project.base):
-            raise ConfigError(
-                f"{published} belongs to another project. Unset DATAFACTORY_ROOT to run the demo."
-            )
+        published = Layout(project.root).published(name)
+        if receipt := read_receipt(published):
+            refuse_other_config(project.file, published, receipt)
     return project
 
 

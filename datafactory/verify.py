@@ -15,35 +15,14 @@ from datafactory.formatting import some
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.client import BucketError
-from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.bucket.transfers import Copies
 from datafactory.storage.files import sha256_of_each, walk_files
-from datafactory.storage.inventory import damaged_files
 from datafactory.storage.layout import SOURCES, downloads_of
 from datafactory.storage.receipt import Check
-from datafactory.storage.remote.inventory import suspicion
+from datafactory.storage.repair import files_intact as files_intact
 
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
-
-
-def files_intact(folder: Path, deep: bool) -> Check:
-    damaged = list(damaged_files(folder, deep))
-    if not damaged:
-        return Check("files_intact", True, f"every file has its recorded {'hash' if deep else 'size'}")
-    for name, _ in damaged:
-        with suppress(OSError):
-            _have_next_build_hash(folder, name)
-    problems = some([f"{name} {problem}" for name, problem in damaged])
-    return Check("files_intact", False, f"{problems}. `datafactory build` repairs this from the sources.")
-
-
-def _have_next_build_hash(folder: Path, name: str) -> None:
-    if not isinstance(folder, BucketPath):
-        os.utime(folder / name)
-    elif mark := suspicion(folder):
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
 
 
 def sources_intact(folder: Path, base: Path) -> Check:

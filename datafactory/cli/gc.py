@@ -9,9 +9,11 @@ import click
 
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.config import Project, load_project
+from datafactory.errors import DataFactoryError
 from datafactory.formatting import counted, size, some
 from datafactory.storage import locks
 from datafactory.storage.bucket.path import BucketPath
+from datafactory.storage.faults import storage_fault
 from datafactory.storage.garbage import Garbage, find_garbage
 from datafactory.storage.layout import Layout, published_folder
 from datafactory.storage.remote.garbage import BucketGarbage, find_bucket_garbage
@@ -24,7 +26,15 @@ def run(keep: int, downloads: bool, yes: bool, dry_run: bool) -> None:
     if project.bucket:
         collection.tidy_bucket()
         say(f"\nIn the working folder, {short_path(project.root)}:", "bold", out)
-    collection.tidy_folder(downloads)
+    try:
+        collection.tidy_folder(downloads)
+    except Exception as error:  # The cache's index, Lance and Dagster each have errors of their own.
+        if fault := storage_fault(error):
+            raise DataFactoryError(
+                f"gc could not finish under {project.root}: {fault}. It has removed what it could. "
+                "Make room there, or make it writable, then run gc again."
+            ) from error
+        raise
 
 
 @dataclass(frozen=True)
@@ -87,16 +97,16 @@ class _Collection:
     def _find(self, downloads: bool) -> Garbage:
         running, only_cache = locks.running(self.layout), bool(self.project.bucket)
         garbage = find_garbage(
-            self.layout, self.project.datasets, running, self.keep, only_cache, self.needed
+            self.layout, self.project.file, self.project.datasets, running, self.keep, only_cache, self.needed
         )
         if downloads and not running and self.layout.downloads.exists():
             garbage.downloads.append(self.layout.downloads)
         return garbage
 
     def _remove(self, garbage: Garbage) -> None:
+        garbage.remove()  # First, since on a full disk the run history cannot be written.
         for name, paths in garbage.versions.items():
             self._forget_previews(name, [int(path.name) for path in paths])
-        garbage.remove()
         say("Removed.")
 
     def _remove_objects(self, garbage: BucketGarbage) -> str:
@@ -140,6 +150,10 @@ def _show(garbage: Garbage) -> bool:
     for name, paths in garbage.in_use.items():
         numbers = some([path.name for path in paths], 10)
         say(f"{name} keeps version {numbers}, which a loader or another dataset still uses.")
+    for table in garbage.tagged:
+        say(
+            f"{short_path(table)} keeps the files of its earlier versions until its Lance tags and branches go."
+        )
     rows = [(name, _old([path.name for path in paths])) for name, paths in garbage.versions.items() if paths]
     if table_files := sum(map(len, garbage.table_files.values())):
         rows.append(("tables", f"{counted(table_files, 'file')} of earlier Lance versions"))
@@ -149,6 +163,9 @@ def _show(garbage: Garbage) -> bool:
         )
     if garbage.leftovers:
         rows.append(("leftovers", "of stopped builds and removed datasets"))
+    rows += [
+        (path.name, f"damaged files that were set aside in {short_path(path)}") for path in garbage.damaged
+    ]
     if garbage.downloads:
         rows.append(("downloads", "all of them"))
     say(f"This frees {size(garbage.freed_bytes())}:" if rows else "Nothing to free.", "bold", out)

@@ -32,7 +32,7 @@ def bucket_lease(build: Build) -> Iterator[None]:
 
 def publisher_for(build: Build) -> Publisher:
     if not build.project.bucket:
-        return Publisher(build.layout, build.name)
+        return Publisher(build.layout, build.name, build.project.file, build.tell)
     activity = Activity(f"{build.name}: Uploading", 0, "bytes")
 
     def report(done_bytes: int, total_bytes: int, last: bool) -> None:

@@ -101,6 +101,11 @@ def walk_files(folder: str | Path, prefix: str = "") -> Iterator[tuple[str, os.s
                 yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
 
+def is_clutter(name: str) -> bool:
+    """Whether a relative path is a hidden file, or one that a file manager leaves in any folder."""
+    return "/." in f"/{name}" or name.rpartition("/")[2].lower() in ("thumbs.db", "desktop.ini")
+
+
 def exchange(first: Path, second: Path) -> bool:
     """Swap two names in one step, and return whether the file system could."""
     if sys.platform not in ("linux", "darwin"):

@@ -1,5 +1,6 @@
 """Finding what no dataset needs any more, and removing it."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing
@@ -9,14 +10,14 @@ from pathlib import Path
 import lance
 
 from datafactory.storage.cache import Cache, Key
+from datafactory.storage.edits import has_refs
 from datafactory.storage.files import remove, walk_files
-from datafactory.storage.inventory import read_inventory
 from datafactory.storage.layout import Layout
-from datafactory.storage.publish import is_pending
+from datafactory.storage.ownership import other_owner
 from datafactory.storage.receipt import read_receipt
-from datafactory.storage.tables import latest_version
+from datafactory.storage.tables import changed_by_others, data_files, latest_version, open_table
 from datafactory.storage.uses import Uses
-from datafactory.storage.versions import is_held, kept_versions, outdated
+from datafactory.storage.versions import is_held, is_pending, kept_versions, outdated
 
 
 @dataclass
@@ -27,6 +28,9 @@ class Garbage:
     versions: dict[str, list[Path]] = field(default_factory=dict)
     in_use: dict[str, list[Path]] = field(default_factory=dict)
     """Old versions that stay, since a loader has them open or another dataset points into them."""
+    tagged: list[Path] = field(default_factory=list)
+    """Tables whose earlier Lance versions stay, since a user's tags or branches may need them."""
+    damaged: list[Path] = field(default_factory=list)
     table_files: dict[Path, list[Path]] = field(default_factory=dict)
     """For each published table, the data files that only its earlier Lance versions use."""
     keys: list[Key] = field(default_factory=list)
@@ -40,6 +44,7 @@ class Garbage:
             *self.table_files.values(),
             self.blobs,
             self.leftovers,
+            self.damaged,
             self.downloads,
         ):
             yield from paths
@@ -57,20 +62,26 @@ class Garbage:
         )
 
     def remove(self) -> None:
-        for table in self.table_files:
-            lance.dataset(table).cleanup_old_versions(retain_versions=1, error_if_tagged_old_versions=False)
+        """Files go before anything is written, so that this works on a full disk."""
+        trash = self.layout.state / "trash"
+        remove(trash)
+        in_tables = {path for paths in self.table_files.values() for path in paths}
+        for path in self.paths():
+            if path not in in_tables and path != trash:
+                # A folder is renamed first, so that a kill leaves no half of a version.
+                remove(path.rename(trash) if path.is_dir() else path)
+        for table, paths in self.table_files.items():
+            lance.dataset(table).cleanup_old_versions(retain_versions=1)
+            for path in paths:
+                remove(path)
         if self.keys or self.blobs:
             with closing(_cache(self.layout)) as cache:
                 cache.forget(self.keys, [path.name for path in self.blobs])
-        trash = self.layout.state / "trash"
-        remove(trash)
-        for path in self.paths():
-            # A folder is renamed first, so that a kill leaves no half of a version.
-            remove(path.rename(trash) if path.is_dir() else path)
 
 
 def find_garbage(
     layout: Layout,
+    config: Path,
     configured: Collection[str],
     running: Collection[str],
     keep: int,
@@ -80,42 +91,55 @@ def find_garbage(
     """The versions before the newest `keep`, and cache entries that no dataset under the root uses.
 
     Running datasets are left alone, and while there are any so is the cache. Hold `locks.gate` meanwhile.
+    So are the datasets of other projects than the one whose config is `config`.
     `only_cache` says that this is the working folder of a bucket, where datasets leave no versions.
     `needed` has the name and number of versions that must stay.
     """
     garbage = Garbage(layout)
-    known = {
-        path.name for part in ("versions", "uses", "scratch") for path in (layout.state / part).glob("[!.]*")
-    }
+    parts = ("versions", "uses", "scratch", "steps", "damaged")
+    known = {path.name for part in parts for path in (layout.state / part).glob("[!.]*")}
     used: set[Key] = set()
+    garbage.leftovers += _existing(layout.state / "trash")
     for name in sorted(known.difference(running)):
         folder = layout.published(name)
         receipt, versions = read_receipt(folder), kept_versions(folder)
-        garbage.leftovers += [path for path in [layout.scratch(name)] if path.exists()]
-        if name not in configured and not folder.exists() and (versions or only_cache):
-            garbage.versions[name] = list(versions.values())
-            garbage.leftovers += [path for path in [layout.uses(name)] if path.exists()]
-            continue
-        used |= Uses(layout, name).read()
-        if receipt and not any(map(is_pending, versions.values())):
-            for number in outdated(versions, receipt.version, keep):
-                stays = (name, number) in needed or is_held(versions[number])
-                (garbage.in_use if stays else garbage.versions).setdefault(name, []).append(versions[number])
-            garbage.table_files |= _superseded_files(folder, receipt.tables)
+        garbage.leftovers += _existing(layout.scratch(name))
+        is_others = receipt is not None and other_owner(config, folder, receipt) is not None
+        old: list[int] = []
+        if not is_others:
+            garbage.damaged += _existing(layout.damaged(name))
+        if name not in configured and not os.path.lexists(folder) and (versions or only_cache):
+            old = list(versions)
+            garbage.leftovers += _existing(layout.uses(name), layout.steps(name))
+        else:
+            used |= Uses(layout, name).read()
+            if receipt and not is_others and not any(map(is_pending, versions.values())):
+                # A folder that was copied in may have a higher number than any that is kept.
+                old = outdated(versions, min(receipt.version, max(versions, default=0)), keep)
+                _find_in_tables(garbage, folder, receipt.tables)
+        for number in old:
+            stays = (name, number) in needed or is_held(versions[number])
+            (garbage.in_use if stays else garbage.versions).setdefault(name, []).append(versions[number])
     if not running and layout.cache.exists():
         _find_in_cache(garbage, used)
     return garbage
 
 
-def _superseded_files(folder: Path, tables: dict[str, int]) -> dict[Path, list[Path]]:
-    current = {row[0] for row in read_inventory(folder)}
-    found: dict[Path, list[Path]] = {}
+def _existing(*paths: Path) -> list[Path]:
+    return [path for path in paths if path.exists()]
+
+
+def _find_in_tables(garbage: Garbage, folder: Path, tables: dict[str, int]) -> None:
+    """The data files that the current version does not use. A table that a user has changed is left alone."""
     for name, version in tables.items():
         table = folder / name
-        if latest_version(table) == version and not lance.dataset(table).tags.list():
-            files = [path for path in (table / "data").iterdir() if f"{name}/data/{path.name}" not in current]
-            found |= {table: files} if files else {}
-    return found
+        if latest_version(table) == version and not changed_by_others(table):
+            current = set(data_files(open_table(table)))
+            files = sorted(path for path in (table / "data").glob("*") if path.name not in current)
+            if files and has_refs(table):
+                garbage.tagged.append(table)
+            elif files:
+                garbage.table_files[table] = files
 
 
 def _find_in_cache(garbage: Garbage, used: set[Key]) -> None:

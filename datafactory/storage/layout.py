@@ -56,6 +56,18 @@ class Layout:
         """Unfinished files of the dataset's build. The next build empties it."""
         return self.state / "scratch" / name
 
+    def steps(self, name: str) -> Path:
+        """The tables that each step of the dataset's build has stored."""
+        return self.state / "steps" / name
+
+    def damaged(self, name: str) -> Path:
+        """What repairs have replaced or withdrawn, in case it holds someone's work. `gc` removes it."""
+        return self.state / "damaged" / name
+
+    def damage_mark(self, name: str) -> Path:
+        """While this file exists, the next build checks every kept version of the dataset."""
+        return self.versions(name) / ".damaged"
+
     def uses(self, name: str) -> Path:
         """The cache keys that the dataset needs, which `gc` keeps."""
         return self.state / "uses" / name

@@ -39,6 +39,8 @@ class Receipt(msgspec.Struct, kw_only=True):
     """Equal fingerprints mean equal datasets, so there is nothing to publish."""
     base: str
     """The folder that relative source names start at, as a path from the root. See `base_folder`."""
+    config: str = ""
+    """The name of the config file in `base`, which tells two projects in one folder apart."""
     settings: dict[str, Any]
     libraries: dict[str, str]
     counts: dict[str, Any]
@@ -50,6 +52,12 @@ class Receipt(msgspec.Struct, kw_only=True):
     outputs: list[str] = []
     tables: dict[str, int] = {}
     """The Lance version under which each table was published."""
+
+    def is_same_version(self, other: "Receipt | None") -> bool:
+        """Whether both describe one publish. Equal numbers do not show that: every root counts from 1."""
+        return other is not None and all(
+            getattr(self, field) == getattr(other, field) for field in ("version", "created", "fingerprint")
+        )
 
     def splits_table(self) -> tuple[list[str], list[list[object]]]:
         """A header, and a row of counts for each split."""

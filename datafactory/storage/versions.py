@@ -1,5 +1,6 @@
 """Published versions, and how a reader stays on one of them."""
 
+import filecmp
 import os
 import sys
 import weakref
@@ -7,14 +8,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from datafactory.errors import ConfigError
+from datafactory.errors import BadInput, ConfigError
 from datafactory.storage.bucket.path import BucketPath, locate
-from datafactory.storage.layout import RECEIPT, STATE, Layout
+from datafactory.storage.files import is_clutter, walk_files
+from datafactory.storage.inventory import damaged_rows, rows_or_none
+from datafactory.storage.layout import FILES, RECEIPT, STATE, Layout
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.remote.layout import Places
 
 if sys.platform != "win32":
     import fcntl
+
+PENDING = ".pending"
+_SMALL_BYTES = 2**20
 
 
 def kept_versions(folder: Path) -> dict[int, Path]:
@@ -51,26 +57,40 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
     """Where to read `path` so that later builds do not change it, and the Lance version to ask for there.
 
     `version` is one that `datafactory inspect` lists; the default is the current one. Data that is not
-    ours, or was copied away, is read where it is, and `version` then means the table's Lance version.
+    ours, was copied here or away, or was edited, is read where it is. Without a receipt, `version` means the
+    table's Lance version.
     """
     path = locate(path)
     found = owner(path)
     if found is None:
         return path, version
     folder, receipt = found
-    inside = path.relative_to(folder)
+    inside, kept = (
+        path.relative_to(folder),
+        Layout(folder.parent).versions(folder.name) / str(receipt.version),
+    )
+    is_local, is_kept = not isinstance(folder, BucketPath), receipt.is_same_version(read_receipt(kept))
     if version is not None and version != receipt.version:
-        kept = version_folder(folder, version) / inside
-        if not kept.exists():
+        kept = version_folder(folder, version)
+        if is_local and not is_kept:
+            raise ConfigError(
+                f"{folder} was copied in from elsewhere, so the kept version {version} is of another dataset. "
+                f"To read that anyway, open {kept / inside}."
+            )
+        if not (kept / inside).exists():
             raise ConfigError(f"Version {version} of {folder} has no {inside}.")
-        return kept, None
-    kept = Layout(folder.parent).versions(folder.name) / str(receipt.version) / inside
-    published_as = receipt.tables.get(inside.as_posix())
-    if not (kept.exists() and path.exists()) or _copied_from_bucket(folder, receipt):
-        return path, published_as if version else None
-    if version is None and published_as and _changed_by_others(path):
+    elif not (is_kept and (kept / inside).exists() and path.exists()) or _copied_from_bucket(folder, receipt):
+        return path, receipt.tables.get(inside.as_posix()) if version else None
+    elif version is None and _has_changed(folder, receipt, kept, inside):
         return path, None
-    return kept, None
+    if is_local and inside.suffix in (".lance", ".zarr"):
+        _refuse_damaged(kept, inside)
+    return kept / inside, None
+
+
+def is_pending(version: Path) -> bool:
+    """Whether a kept version's publishing was interrupted, or is under way."""
+    return (version / PENDING).exists()
 
 
 class Hold:
@@ -112,6 +132,58 @@ def _copied_from_bucket(folder: Path, receipt: Receipt) -> bool:
         (folder / table / "data").exists() and not (kept / table / "data").exists()
         for table in receipt.tables
     )
+
+
+def _has_changed(folder: Path, receipt: Receipt, kept: Path, inside: Path) -> bool:
+    """Whether someone has edited or replaced what is at the published path, so that the kept copy differs."""
+    outputs = [name for name in receipt.outputs if Path(name).is_relative_to(inside)]
+    if any(_changed_by_others(folder / name) for name in outputs if name in receipt.tables):
+        return True
+    if isinstance(folder, BucketPath):
+        return False
+    try:
+        times_kept = _stamp(folder / FILES) == _stamp(kept / FILES)
+        differs = any(_differs(folder / name, kept / name, times_kept) for name in outputs)
+    except (OSError, ValueError):  # The kept copy serves in place of what is missing.
+        return False
+    # A build changes the outputs before the receipt.
+    is_building = differs and any(map(is_pending, kept_versions(folder).values()))
+    return differs and not is_building and receipt.is_same_version(read_receipt(folder))
+
+
+def _differs(output: Path, kept: Path, times_kept: bool) -> bool:
+    """After a copy that gave every file a new time, only small files are compared byte by byte."""
+    if output.suffix == ".lance":
+        from datafactory.storage.tables import data_files, open_table  # Readers of Zarr stores need no Lance.
+
+        return data_files(open_table(output)) != data_files(open_table(kept))
+    names = [name for name, _ in walk_files(output) if not is_clutter(name)] if output.is_dir() else [""]
+    for one, other in ((os.path.normpath(f"{output}/{name}"), kept / name) for name in names):
+        if not other.exists():
+            return True
+        (size, mtime_ns), (kept_size, kept_mtime_ns) = _stamp(one), _stamp(other)
+        compare = mtime_ns != kept_mtime_ns and (times_kept or size < _SMALL_BYTES)
+        if size != kept_size or (compare and not filecmp.cmp(one, other, shallow=False)):
+            return True
+    return False
+
+
+def _refuse_damaged(kept: Path, inside: Path) -> None:
+    """Hash the files that have been written to. If that seems true of all, a copy has lost their times."""
+    rows, prefix = rows_or_none(kept) or [], f"{inside.as_posix()}/"
+    if any((kept / name).exists() and _stamp(kept / name)[1] == mtime_ns for name, _, mtime_ns, _ in rows):
+        for name, problem in damaged_rows(
+            kept, (row for row in rows if row[0].startswith(prefix)), False, {}
+        ):
+            raise BadInput(
+                f"{kept / name} is damaged: it {problem}. Run `datafactory verify`, then `datafactory build`, "
+                "to repair it."
+            )
+
+
+def _stamp(path: str | Path) -> tuple[int, int]:
+    stat = os.stat(path)
+    return stat.st_size, stat.st_mtime_ns
 
 
 def _changed_by_others(table: Path) -> bool:

@@ -50,6 +50,19 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(lab, disk, monkeypatch):
     lab.cli("verify", "walks", "--deep")
 
 
+def test_gc_frees_a_disk_that_is_full(lab, disk):
+    disk("size=12m")
+    lab.add("a.mp4")
+    lab.configure(short_edge=144).cli("build")
+    lab.configure().build()
+    expected = contents(lab.root)
+    (lab.root / "filler").write_bytes(bytes(shutil.disk_usage(lab.root).free))
+    assert shutil.disk_usage(lab.root).free == 0
+    lab.cli("gc", "--yes")
+    assert shutil.disk_usage(lab.root).free > 0 and not (lab.root / ".datafactory/versions/walks/1").exists()
+    assert contents(lab.root) == expected and not lab.build().outcome.changed
+
+
 def test_a_build_that_cannot_fit_is_refused_before_it_decodes(lab, disk):
     lab.add("a.mp4", 2400, rate=15)
     with pytest.raises(DataFactoryError, match=r"needs about [\d.]+ MB, and .* has 4"):

@@ -1,120 +1,137 @@
+"""Publishing: what readers see when it stops part of the way, and what it leaves of other people's files."""
+
+import os
 import shutil
+from itertools import count
 
 import lance
 import pyarrow as pa
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.storage import files, tables
-from datafactory.storage.versions import pin
+from datafactory.storage import files, publish, tables
 from tests.projects import snapshot
+from tests.storage.stores import Store
 
 
-def test_a_folder_that_we_did_not_make_is_refused_before_any_work(lab):
-    lab.add("a.mp4")
-    lance.write_dataset(pa.table({"mine": [1]}), lab.out / "train.lance")
-    before = snapshot(lab.out)
+def test_a_folder_that_we_did_not_make_is_refused_before_any_work(tmp_path):
+    store = Store(tmp_path)
+    lance.write_dataset(pa.table({"mine": [1]}), store.out / "train.lance")
+    before = snapshot(store.out)
     with pytest.raises(ConfigError, match="did not write"):
-        lab.build()
-    assert snapshot(lab.out) == before
-    assert not list(lab.root.glob(".datafactory/cache/blobs/*"))
+        store.publisher().claim()
+    assert snapshot(store.out) == before
 
 
-@pytest.mark.parametrize("name", ["train.lance", "val.lance"])
-def test_a_table_that_someone_else_wrote_into_our_folder_is_left_untouched(lab, name):
-    lab.add("a.mp4"), lab.add("b.mp4")
-    lab.build()
-    lance.write_dataset(pa.table({"mine": [1]}), lab.out / name, mode="overwrite")
-    before = snapshot(lab.out)
-    with pytest.raises(ConfigError, match=name):
-        lab.configure(splits={"train": 0.5, "val": 0.5}).build()
-    assert snapshot(lab.out) == before
+def test_a_users_table_under_the_name_of_a_new_split_is_left_untouched(store):
+    lance.write_dataset(pa.table({"mine": [1]}), store.out / "test.lance")
+    before = snapshot(store.out)
+    with pytest.raises(ConfigError, match=r"test\.lance holds something that datafactory did not write"):
+        store.build(train=[1], test=[2])
+    assert snapshot(store.out) == before
 
 
-def test_other_files_in_our_folder_stay(lab):
-    lab.add("a.mp4")
-    lab.build()
-    (lab.out / "notes.txt").write_text("mine")
-    lab.add("b.mp4")
-    lab.build()
-    assert (lab.out / "notes.txt").read_text() == "mine"
+def stop_at(patch, step):
+    """Interrupt the publish before its `step`th change to an output."""
+    steps = count()
+
+    def stopping(function):
+        def call(*arguments):
+            if next(steps) == step:
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        return call
+
+    patch.setattr(tables, "commit", stopping(tables.commit))
+    patch.setattr(publish, "replace", stopping(publish.replace))
 
 
-def test_a_publish_that_stops_between_two_tables_is_completed_by_the_next_build(lab, monkeypatch):
-    lab.add("a.mp4"), lab.add("b.mp4")
-    lab.configure(splits={"train": 0.5, "val": 0.5}).build()
-    lab.add("c.mp4"), lab.add("d.mp4")
+@pytest.mark.parametrize("step", [0, 1, 3, 5])
+@pytest.mark.parametrize("oddity", ["8x8/.DS_Store", "runs/log.txt", "link", "no receipt"])
+def test_a_publish_that_stops_shows_only_the_old_version_and_is_completed_later(
+    store, monkeypatch, oddity, step
+):
+    if oddity == "link":
+        store.out.symlink_to(store.out.rename(store.config.with_name("elsewhere")))
+    elif oddity == "no receipt":
+        (store.out / "receipt.json").unlink()
+    else:
+        (store.out / oddity).parent.mkdir(exist_ok=True)
+        (store.out / oddity).write_text("mine")
+    reader = lance.dataset(store.out / "train.lance")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(patch, step)
+        store.build(train=[3], val=[1, 2])
+    assert (store.plain(), store.plain("val")) == ([1, 2], [3])
+    assert not store.build(train=[3], val=[1, 2])
+    assert (store.plain(), store.plain("val")) == ([3], [1, 2])
+    assert reader.to_table()["n"].to_pylist() == [1, 2]
+    assert "/" not in oddity or (store.out / oddity).read_text() == "mine"
+    assert store.out.is_symlink() == (oddity == "link")
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_without_an_exchange_the_folder_is_absent_while_sources_change_their_split(store, monkeypatch, step):
+    monkeypatch.setattr(publish, "exchange", lambda *_: False)
+    (store.out / "notes.txt").write_text("mine")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(patch, step)
+        store.build(train=[3], val=[1, 2])
+    assert not store.out.exists()
+    assert not store.build(train=[3], val=[1, 2])
+    assert (store.plain(), store.plain("val"), (store.out / "notes.txt").read_text()) == ([3], [1, 2], "mine")
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_without_an_exchange_loaders_stay_on_one_version_while_a_dataset_grows(store, monkeypatch, step):
+    monkeypatch.setattr(publish, "exchange", lambda *_: False)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(patch, step)
+        store.build(train=[1, 2, 4], val=[3, 5])
+    outputs = ("train.lance", "8x8/train.zarr", "val.lance", "8x8/val.zarr")
+    assert list(map(store.pinned, outputs)) == [[1, 2], [1, 2], [3], [3]]
+    assert not store.build(train=[1, 2, 4], val=[3, 5])
+    assert list(map(store.pinned, outputs)) == [[1, 2, 4], [1, 2, 4], [3, 5], [3, 5]]
+
+
+def test_someone_who_works_in_the_folder_during_a_publish_loses_nothing(store, monkeypatch):
+    (store.out / "runs").mkdir()
+    monkeypatch.chdir(store.out / "runs")
     commit = tables.commit
 
-    def stop_at_val(staged, table):
-        if table.name == "val.lance":
-            raise KeyboardInterrupt
-        return commit(staged, table)
+    def commit_and_save(*arguments):
+        (store.out / "runs/by_path.txt").touch()
+        open("by_cwd.txt", "w").close()
+        return commit(*arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tables, "commit", stop_at_val)
-        lab.build()
-    assert (len(lab.table("train")), len(lab.table("val")), lab.receipt["version"]) == (32, 16, 1)
-    assert [len(lance.dataset(*pin(lab.out / name))) for name in ("train.lance", "val.lance")] == [16, 16]
-    assert not lab.build().outcome.changed
-    assert (len(lab.table("val")), lab.receipt["tables"]) == (32, {"train.lance": 2, "val.lance": 2})
+    monkeypatch.setattr(tables, "commit", commit_and_save)
+    store.build(train=[3], val=[1, 2])
+    assert sorted(os.listdir()) == sorted(os.listdir(store.out / "runs")) == ["by_cwd.txt", "by_path.txt"]
 
 
-@pytest.mark.parametrize("stops_at", ["train.lance", "val.lance"])
-def test_a_publish_that_moves_sources_between_splits_never_shows_half_of_it(lab, monkeypatch, stops_at):
-    lab.add("a.mp4"), lab.add("b.mp4")
-
-    def list_as(*splits):
-        (lab.folder / "list.csv").write_text("path,split\nvideos/a.mp4,{}\nvideos/b.mp4,{}\n".format(*splits))
-
-    def frames():
-        return [lab.table(split)["frame"].to_pylist() for split in ("train", "val")]
-
-    list_as("train", "val")
-    lab.configure(sources=["list.csv"]).build()
-    (lab.out / "notes.txt").write_text("mine")
-    before, reader, commit = frames(), lance.dataset(lab.out / "train.lance"), tables.commit
-
-    def commit_and_stop(staged, table):
-        version = commit(staged, table)
-        if table.name == stops_at:
-            raise KeyboardInterrupt
-        return version
-
-    list_as("val", "train")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tables, "commit", commit_and_stop)
-        lab.build()
-    assert frames() == before
-    assert not lab.build().outcome.changed
-    assert frames() == before[::-1]
-    assert reader.to_table()["frame"].to_pylist() == before[0]
-    assert (lab.out / "notes.txt").read_text() == "mine"
+@pytest.mark.parametrize("fate", ["deleted", "garbled", "stale", "deleted with the inventory"])
+def test_a_dropped_split_goes_whatever_became_of_the_receipt(store, fate):
+    store.build(train=[1], val=[3], test=[2])
+    receipt = store.out / "receipt.json"
+    receipt.unlink()
+    if fate == "garbled":
+        receipt.write_text("{")
+    elif fate == "stale":
+        shutil.copy(store.kept(1) / "receipt.json", receipt)
+    elif fate != "deleted":
+        (store.out / "files.parquet").unlink()
+    store.build()
+    assert not list(store.out.rglob("test.*")) and store.plain() == [1, 2]
 
 
-@pytest.mark.parametrize("lost", ["train.lance", "episodes.parquet", "receipt.json", "ledger.parquet", "."])
-def test_deleted_output_is_published_again_without_decoding(lab, lost):
-    lab.add("a.mp4")
-    lab.build()
-    expected = lab.table()
-    files.remove(lab.out / lost)
-    result = lab.build()
-    assert (result.computed, result.outcome.changed) == (0, True)
-    assert lab.table().equals(expected)
-
-
-def test_a_reader_can_pin_any_kept_version(lab, tmp_path):
-    lab.add("a.mp4")
-    lab.build()
-    first = pin(lab.out / "train.lance")
-    lab.add("b.mp4")
-    lab.build()
-    assert [len(lance.dataset(*each)) for each in (first, pin(lab.out / "train.lance"))] == [16, 32]
-    assert pin(lab.out / "train.lance", version=1) == first
-    with pytest.raises(ConfigError, match=r"no version 3\. Kept: 1, 2"):
-        pin(lab.out / "train.lance", version=3)
-    shutil.copytree(lab.out, tmp_path / "copy")
-    assert pin(tmp_path / "copy/train.lance") == (tmp_path / "copy/train.lance", None)
+@pytest.mark.parametrize(
+    "lost", ["train.lance", "8x8", "sources.parquet", "receipt.json", "files.parquet", "."]
+)
+def test_deleted_output_is_published_again(store, lost):
+    files.remove(store.out / lost)
+    assert store.build() and store.plain() == [1, 2]
+    assert not store.build() and not store.messages
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
