@@ -53,7 +53,7 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(lab, disk, monkeypatch):
 def test_gc_frees_a_disk_that_is_full(lab, disk):
     disk("size=12m")
     lab.add("a.mp4")
-    lab.configure(short_edge=144).cli("build")
+    lab.configure(short_edge=144).build()
     lab.configure().build()
     expected = contents(lab.root)
     (lab.root / "filler").write_bytes(bytes(shutil.disk_usage(lab.root).free))
