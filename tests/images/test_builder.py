@@ -166,12 +166,12 @@ def test_gc_leaves_no_pixels_of_an_excluded_image_and_costs_the_others_no_decodi
     )
 
 
-def test_every_real_image_is_stored(tmp_path, corpus):
+def test_every_whole_real_image_is_stored(tmp_path, corpus):
     folder = corpus / "media/images"
-    built = build(tmp_path, sources=[str(folder)], labels="none", sizes=[[24, 32]])
+    built = build(tmp_path, sources=[str(folder)], labels="none", sizes=[[24, 32]], max_failed=1)
     assert built.published
-    assert len(built.samples) == len(list(folder.rglob("*.*")))
-    assert any("shortened.jpg: the JPEG's data ends early" in message for message in built.messages)
+    assert len(built.samples) == len(list(folder.rglob("*.*"))) - 1
+    assert list(built.failures) == [str(folder / "pixel-motion-photo-shortened.jpg")]
 
 
 def test_a_file_whose_samples_have_not_changed_is_not_written_again(tmp_path):

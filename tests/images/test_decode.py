@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 import subprocess
 import zlib
@@ -168,11 +169,86 @@ def test_a_truncated_file_is_refused(kind):
             shown(data[: int(len(data) * kept)], (4, 4))
 
 
-def test_a_jpeg_closed_early_shows_as_in_a_viewer_with_a_warning():
-    data = encode(noise(64, 64), "JPEG")
-    picture = Picture(data[: len(data) // 2] + b"\xff\xd9")
-    next(picture.render([fit_to(Rect(0, 0, 64, 64), None, "crop")]))
-    assert "ends early" in picture.warning
+def padded(jpeg):
+    return jpeg.replace(b"\xff\xda", b"\0\0\0\xff\xda", 1)
+
+
+@pytest.mark.parametrize("spoil", [bytes, padded])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}], ids=str)
+def test_a_jpeg_closed_early_is_refused_wherever_it_stops(spoil, options):
+    data = spoil(encode(noise(48, 48), "JPEG", **options))
+    assert np.array_equal(shown(data), Image.open(io.BytesIO(data)))
+    first = data.index(b"\xff\xda")
+    markers = [found.start() for found in re.finditer(rb"\xff[^\0]", data[:-2]) if found.start() > first]
+    for end in [*range(first + 20, len(data) - 20, 37), *markers]:
+        with pytest.raises(BadInput, match="truncated"):
+            shown(data[:end] + b"\xff\xd9")
+
+
+@pytest.mark.parametrize(
+    ("depth", "colour_type", "row_bytes"), [(1, 0, 1), (8, 0, 8), (16, 0, 16), (8, 6, 32)]
+)
+def test_a_png_with_too_few_rows_is_refused(depth, colour_type, row_bytes):
+    for value in b"\0\x5b\xff":
+        rows = [bytes([value]) * row_bytes] * 8
+        assert shown(png(8, 8, depth, colour_type, rows)).shape == (8, 8, 3)
+        with pytest.raises(BadInput, match="before the last row"):
+            shown(png(8, 8, depth, colour_type, rows[:-1]))
+
+
+def test_an_interlaced_png_needs_its_last_pass():
+    def interlaced(rows):  # 2 x 3 pixels have rows of 1, 1, 1, 1 and 2 in their passes
+        data = bytearray(png(2, 3, 8, 0, rows))
+        data[28] = 1
+        data[29:33] = zlib.crc32(data[12:29]).to_bytes(4)
+        return bytes(data)
+
+    rows = [b"\x5b"] * 4 + [b"\x5b\x5b"]
+    assert (shown(interlaced(rows)) == 0x5B).all()
+    with pytest.raises(BadInput, match="before the last row"):
+        shown(interlaced(rows[:-1]))
+
+
+@pytest.mark.parametrize("compression", ["raw", "jpeg", "tiff_adobe_deflate", "tiff_lzw", "packbits"])
+def test_a_tiff_needs_all_of_its_strips(compression):
+    data = encode(noise(32, 32), "TIFF", compression=compression, tiffinfo={278: 16})
+    tags = Image.open(io.BytesIO(data)).tag_v2
+    assert shown(data).shape == (32, 32, 3)
+    taller = re.sub(rb"(\x01\x01[\x03\x04]\0\x01\0\0\0)\x20", rb"\1@", data)
+    sparse = data.replace(struct.pack("<2I", *tags[273]), struct.pack("<2I", tags[273][0], 0))
+    end = tags[273][1] + tags[279][1]
+    zeroed = data[: end - 200] + bytes(200) + data[end:]
+    for bad in {"raw": [taller, sparse], "packbits": [taller]}.get(compression, [taller, zeroed]):
+        with pytest.raises(BadInput, match="truncated"):
+            shown(bad)
+
+
+def test_a_jpeg_2000_needs_all_of_its_tiles():
+    data = encode(pixels := noise(40, 64), "JPEG2000", tile_size=(32, 32))
+    assert np.array_equal(shown(data), pixels)
+    with pytest.raises(BadInput, match="tiles are missing"):
+        shown(data[: data.index(b"\xff\x90\0\x0a\0\x03")] + b"\xff\xd9")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "JPEG2000"])
+def test_a_copy_whose_end_was_never_written_is_refused_but_zeros_after_a_whole_file_are_not(kind):
+    data = encode(noise(96, 96), kind)
+    with pytest.raises(BadInput, match="truncated"):
+        shown(data[: len(data) // 2].ljust(len(data), b"\0"))
+    padding = struct.pack(">I4s", 1032, b"free") + bytes(1024)
+    assert np.array_equal(shown(data + padding), shown(data))
+
+
+def test_a_webp_that_ends_in_zeros_because_it_is_flat_is_whole():
+    pixels = np.concatenate([smooth(96, 640), np.full((1200, 640, 3), 255, np.uint8)])
+    data = encode(pixels, "WEBP", method=0, lossless=True, quality=0)
+    assert data.endswith(bytes(512))
+    assert np.array_equal(shown(data), pixels)
+
+
+def test_a_real_photo_whose_data_was_cut_out_is_refused(corpus):
+    with pytest.raises(BadInput, match="premature end of data"):
+        shown((corpus / "media/images/pixel-motion-photo-shortened.jpg").read_bytes(), (96, 96))
 
 
 def test_harmless_padding_in_a_jpeg_changes_nothing():
@@ -201,9 +277,11 @@ def test_the_eight_real_orientations_show_one_landscape(corpus):
 
 
 def test_real_files_match_ffmpeg_laid_over_white(corpus, ffmpeg):
-    # Left out: what ffmpeg 5 cannot open, turn or colour-manage, or shows differently when it is cut short.
-    beyond = ("heic", "heif", "transparency.avif", "iss634", "orientation", "icc_profile", "shortened")
+    # Left out: what ffmpeg 5 cannot open, turn or colour-manage.
+    beyond = ("heic", "heif", "transparency.avif", "iss634", "orientation", "icc_profile")
     for path in sorted(corpus.glob("media/images/*.*")):
+        if "shortened" in path.name:
+            continue
         ours = shown(path.read_bytes())
         if any(word in path.name for word in beyond):
             assert ours.std() > 5, path.name

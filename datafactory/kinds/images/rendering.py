@@ -23,7 +23,7 @@ from datafactory.storage.blobs import Blobs
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
 
-VERSION = 8
+VERSION = 9
 """Raise it when the same file and settings give other pixels."""
 MAX_FILE_BYTES = 2**31
 THUMBNAIL_SIDE = 32

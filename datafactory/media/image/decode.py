@@ -18,6 +18,7 @@ from datafactory.errors import BadInput
 from datafactory.media.image.cicp import Cicp, cicp_of
 from datafactory.media.image.colour import Colour, rescale_colour_key, to_eight_bits, to_srgb
 from datafactory.media.image.geometry import Cut, Rect, Size, to_stored
+from datafactory.media.image.missing_data import incomplete, load_whole, require_jpeg_scans, with_longer_scans
 
 Planes = NDArray[np.uint8]
 """Contiguous (3, H, W)."""
@@ -31,9 +32,8 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "DIB", "TIFF", 
 # this factor left to do.
 _FILTERED_SHRINKAGE = 3
 # libjpeg only warns of these, and Pillow then returns a picture that is partly grey or garbled.
-_JPEG_DATA_LOST = re.compile("Premature end of JPEG file|bad Huffman|bad arithmetic|instead of RST")
-# The file is complete and viewers open it, but its writer closed the picture before the last row.
-_JPEG_ENDS_EARLY = "premature end of data segment"
+_JPEG_DATA_LOST = re.compile("[Pp]remature end of|bad Huffman|bad arithmetic|instead of RST")
+_JPEG_PADDED_END = "before marker 0xd9"
 _JPEG = ("JPEG", "MPO")
 _SMALL_BYTES = 100_000
 _METADATA = (b"Exif\0", b"Orientation", b"ICC_PROFILE")  # The second is XMP's.
@@ -57,7 +57,6 @@ class Picture:
     """The first frame of an image file. Bad content raises `BadInput`.
 
     `size` is the upright size, and `orientation` the EXIF turn that leads there from the stored pixels.
-    After `render`, `warning` says if the picture deserves a look.
     """
 
     def __init__(self, data: bytes) -> None:
@@ -75,7 +74,8 @@ class Picture:
         with _decoding():
             image = Image.open(io.BytesIO(self._data), formats=_FORMATS)
             if image.format not in _JPEG:
-                image.load()  # A PNG's EXIF may follow its pixels, and a TIFF turns itself as it loads.
+                # A PNG's EXIF may follow its pixels, and a TIFF turns itself as it loads.
+                load_whole(image, self._data)
             if image.format == "PNG":
                 rescale_colour_key(image, self._data)
             return image
@@ -116,6 +116,7 @@ class Picture:
     def _decode_jpeg(self, reduction: int) -> tuple[Image.Image | np.ndarray, int]:
         """The stored pixels, as an array when they are RGB, with the factor by which each side was reduced."""
         (height, width), mode = self._stored_size, self._plain[1] if self._plain else self._image.mode
+        require_jpeg_scans(self._data)
         try:
             pixels = simplejpeg.decode_jpeg(
                 self._data,
@@ -126,13 +127,16 @@ class Picture:
         except ValueError as error:
             if _JPEG_DATA_LOST.search(str(error)):
                 raise
-            if _JPEG_ENDS_EARLY in str(error):
-                self.warning = (
-                    "the JPEG's data ends early, so part of the picture may be grey, as in a viewer"
-                )
             # Pillow reads past warnings, such as padding between markers, and knows rare subsamplings.
-            drafted = self._image.draft(None, (max(1, width // reduction), max(1, height // reduction)))
+            size = (max(1, width // reduction), max(1, height // reduction))
+            drafted = self._image.draft(None, size)
             self._image.load()
+            # libjpeg tells only its first warning, which may hide that the data ends early.
+            if _JPEG_PADDED_END not in str(error) and (longer := with_longer_scans(self._data)):
+                other = Image.open(io.BytesIO(longer), formats=["JPEG"])
+                other.draft(None, size)
+                if other.tobytes() != self._image.tobytes():
+                    raise incomplete("its data ends before the last row") from None
             return self._image, round(width / drafted[1][2]) if drafted else 1
         if mode == "RGB":
             return pixels, reduction
@@ -197,6 +201,6 @@ def _decoding() -> Iterator[None]:
     except UnidentifiedImageError as error:
         raise BadInput("not an image in a known format, or its header is truncated or damaged") from error
     except Exception as error:
-        raise BadInput(f"the image is truncated or damaged: {str(error).strip()}") from error
+        raise incomplete(str(error).strip()) from error
     finally:
         Image.MAX_IMAGE_PIXELS = pillow_limit
