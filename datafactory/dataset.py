@@ -62,7 +62,7 @@ class Dataset:
 
     def is_newest(self) -> bool:
         """Whether `published` still holds this version."""
-        return read_receipt(self.published) == self.receipt
+        return self.receipt.is_same_version(read_receipt(self.published))
 
     def to_pandas(self) -> "pd.DataFrame":
         """`items` as a DataFrame."""

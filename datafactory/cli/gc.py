@@ -150,6 +150,8 @@ def _show(garbage: Garbage) -> bool:
     for name, paths in garbage.in_use.items():
         numbers = some([path.name for path in paths], 10)
         say(f"{name} keeps version {numbers}, which a loader or another dataset still uses.")
+    if garbage.others:
+        say(f"The versions of {some(garbage.others)} stay: run gc in the project that builds them.")
     for table in garbage.tagged:
         say(
             f"{short_path(table)} keeps the files of its earlier versions until its Lance tags and branches go."

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from datafactory.errors import ConfigError
 from datafactory.storage import tables
-from datafactory.storage.files import is_clutter, walk_files
-from datafactory.storage.inventory import DAMAGED_MTIME_NS, Hashes, Row, content_hash, output_of, rows_or_none
+from datafactory.storage.files import DAMAGED_MTIME_NS, is_clutter, walk_files
+from datafactory.storage.inventory import Hashes, Row, content_hash, output_of, rows_or_none
 from datafactory.storage.layout import FILES
 
 

@@ -12,9 +12,9 @@ from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.bucket.threads import concurrently
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
-
-
 _HASHED_AT_ONCE = 1 << 17
+DAMAGED_MTIME_NS = 946_684_800 * 10**9
+"""The time (1 January 2000) that `verify` gives a file whose content changed although nothing wrote to it."""
 
 
 def sha256_of(path: str | Path, on_block: Callable[[], None] = lambda: None) -> str:

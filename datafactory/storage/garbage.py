@@ -30,6 +30,8 @@ class Garbage:
     """Old versions that stay, since a loader has them open or another dataset points into them."""
     tagged: list[Path] = field(default_factory=list)
     """Tables whose earlier Lance versions stay, since a user's tags or branches may need them."""
+    others: list[str] = field(default_factory=list)
+    """Datasets of other projects with this root, whose versions stay."""
     damaged: list[Path] = field(default_factory=list)
     table_files: dict[Path, list[Path]] = field(default_factory=dict)
     """For each published table, the data files that only its earlier Lance versions use."""
@@ -106,14 +108,17 @@ def find_garbage(
         garbage.leftovers += _existing(layout.scratch(name))
         is_others = receipt is not None and other_owner(config, folder, receipt) is not None
         old: list[int] = []
-        if not is_others:
+        if is_others:
+            garbage.others.append(name)
+        else:
             garbage.damaged += _existing(layout.damaged(name))
-        if name not in configured and not os.path.lexists(folder) and (versions or only_cache):
+        is_publishing = any(map(is_pending, versions.values()))
+        if not (name in configured or os.path.lexists(folder) or is_publishing) and (versions or only_cache):
             old = list(versions)
             garbage.leftovers += _existing(layout.uses(name), layout.steps(name))
         else:
             used |= Uses(layout, name).read()
-            if receipt and not is_others and not any(map(is_pending, versions.values())):
+            if receipt and not is_others and not is_publishing:
                 # A folder that was copied in may have a higher number than any that is kept.
                 old = outdated(versions, min(receipt.version, max(versions, default=0)), keep)
                 _find_in_tables(garbage, folder, receipt.tables)

@@ -24,8 +24,6 @@ Row = tuple[str, int, int, str]
 """A file's relative path, size in bytes, modification time in nanoseconds, and SHA-256."""
 Hashes = dict[tuple[int, ...], str]
 """The hashes computed so far, by inode, size and time."""
-DAMAGED_MTIME_NS = 946_684_800 * 10**9
-"""The time (1 January 2000) that `verify` gives a file whose content changed although nothing wrote to it."""
 
 _SCHEMA = pa.schema({"path": pa.string(), "bytes": pa.int64(), "mtime_ns": pa.int64(), "sha256": pa.string()})
 

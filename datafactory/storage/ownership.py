@@ -17,7 +17,8 @@ import yaml
 
 from datafactory.errors import ConfigError
 from datafactory.storage.layout import RECEIPT, SOURCES
-from datafactory.storage.receipt import Receipt
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.versions import kept_versions
 
 _CONFIG, _LOCK_FILE = "datafactory.yaml", "datafactory.lock"
 
@@ -67,9 +68,13 @@ def refuse_takeover(config: Path, folder: Path, receipt: Receipt, staged: Path, 
     """Raise unless this project may replace what another has published with the staged version.
 
     While the other project exists, a copy of it may only add sources. Once it is gone, this one must be
-    that project in a new place.
+    that project in a new place. A folder that was copied in from another root counts as such a project's.
     """
-    if is_owner(config, folder, receipt):
+    kept = kept_versions(folder)
+    is_copied_in = bool(kept) and not any(
+        receipt.is_same_version(read_receipt(each)) for each in reversed(kept.values())
+    )
+    if is_owner(config, folder, receipt) and not is_copied_in:
         return
     if other := other_owner(config, folder, receipt):
         same_settings = all(new.settings.get(key, value) == value for key, value in receipt.settings.items())

@@ -22,7 +22,7 @@ from datafactory.storage.inventory import Hashes, damaged_files
 from datafactory.storage.layout import FILES, RECEIPT, Layout
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.repair import damage_in, new_aside_folder, repair_versions
-from datafactory.storage.versions import PENDING, is_pending, kept_versions
+from datafactory.storage.versions import PENDING, is_held, is_pending, kept_versions
 
 
 class Publisher:
@@ -55,6 +55,9 @@ class Publisher:
         if not (ownership.is_owner(*arguments) or ownership.other_owner(*arguments)):
             self._sign(receipt)
             receipt.write(self.folder)
+            kept = self._layout.versions(self._name) / str(receipt.version)
+            if receipt.is_same_version(read_receipt(kept)) and not is_held(kept):  # A hold locks that file.
+                receipt.write(kept)
         self._repair_versions()
         return True
 

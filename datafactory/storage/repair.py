@@ -15,16 +15,15 @@ from datafactory.storage import tables
 from datafactory.storage.blobs import Blobs
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.edits import Changes
-from datafactory.storage.files import link_or_copy, remove, sha256_of
+from datafactory.storage.files import DAMAGED_MTIME_NS, link_or_copy, remove, sha256_of
 from datafactory.storage.inventory import (
-    DAMAGED_MTIME_NS,
     Hashes,
     damaged_files,
     output_of,
     rows_or_none,
     write_inventory,
 )
-from datafactory.storage.layout import RECEIPT, Layout
+from datafactory.storage.layout import RECEIPT, Layout, root_of
 from datafactory.storage.receipt import Check, read_receipt
 from datafactory.storage.remote.inventory import suspicion
 from datafactory.storage.versions import kept_versions
@@ -130,12 +129,12 @@ def _mark(folder: Path, damage: dict[Path, dict[str, str]]) -> None:
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
         return
-    layout = Layout(folder.parent)
+    layout = Layout(root_of(folder))
     for place, found in damage.items():
         for name, _, mtime_ns, sha256 in rows_or_none(place) or ():
             # Without hard links, the cache has a copy of its own, which may be where the damage came from.
             for path in [place / name, *_cached(layout, sha256)] if name in found else ():
                 if path.is_file() and path.stat().st_mtime_ns == mtime_ns and sha256_of(path) != sha256:
                     os.utime(path, ns=(DAMAGED_MTIME_NS, DAMAGED_MTIME_NS))
-    if len(damage) > 1:
-        layout.damage_mark(folder.name).touch()
+    is_kept = folder.parent == layout.versions(folder.parent.name)
+    layout.damage_mark(folder.parent.name if is_kept else folder.name).touch()

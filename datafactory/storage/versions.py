@@ -10,8 +10,7 @@ from pathlib import Path
 
 from datafactory.errors import BadInput, ConfigError
 from datafactory.storage.bucket.path import BucketPath, locate
-from datafactory.storage.files import is_clutter, walk_files
-from datafactory.storage.inventory import damaged_rows, rows_or_none
+from datafactory.storage.files import DAMAGED_MTIME_NS, is_clutter, walk_files
 from datafactory.storage.layout import FILES, RECEIPT, STATE, Layout
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.remote.layout import Places
@@ -83,7 +82,8 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
         return path, receipt.tables.get(inside.as_posix()) if version else None
     elif version is None and _has_changed(folder, receipt, kept, inside):
         return path, None
-    if is_local and inside.suffix in (".lance", ".zarr"):
+    is_old = version not in (None, receipt.version)
+    if is_local and inside.suffix in (".lance", ".zarr") and (is_old or _is_written_to(kept, inside)):
         _refuse_damaged(kept, inside)
     return kept / inside, None
 
@@ -168,8 +168,19 @@ def _differs(output: Path, kept: Path, times_kept: bool) -> bool:
     return False
 
 
+def _is_written_to(kept: Path, inside: Path) -> bool:
+    """A quick test that spares most loaders the inventory, and so the import of Arrow."""
+    with suppress(OSError):
+        listed_ns = _stamp(kept / FILES)[1]
+        files = walk_files(kept / inside / ("data" if inside.suffix == ".lance" else ""))
+        return any(stat.st_mtime_ns > listed_ns or stat.st_mtime_ns == DAMAGED_MTIME_NS for _, stat in files)
+    return False
+
+
 def _refuse_damaged(kept: Path, inside: Path) -> None:
     """Hash the files that have been written to. If that seems true of all, a copy has lost their times."""
+    from datafactory.storage.inventory import damaged_rows, rows_or_none
+
     rows, prefix = rows_or_none(kept) or [], f"{inside.as_posix()}/"
     if any((kept / name).exists() and _stamp(kept / name)[1] == mtime_ns for name, _, mtime_ns, _ in rows):
         for name, problem in damaged_rows(

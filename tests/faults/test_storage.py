@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import lance
 import pytest
 
 from datafactory.config import load_project
@@ -13,7 +14,12 @@ from datafactory.demo import make_demo
 from datafactory.engine.build import Build
 from datafactory.engine.session import Session
 from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.storage.files import remove
+from datafactory.storage.repair import files_intact
 from tests.faults.running import Running, contents
+from tests.images.datasets import fill
+from tests.projects import Lab
+from tests.storage.stores import follow_advice, overwrite_first_byte
 
 
 @pytest.fixture
@@ -93,6 +99,60 @@ def test_a_damaged_cache_costs_only_what_was_damaged(lab, damage):
         os.truncate(path, path.stat().st_size // 2)
     assert lab.build().computed == (2 if damage == "index" else 1)
     assert contents(lab.root) == expected
+
+
+def test_deleted_output_is_published_again_without_decoding(lab):
+    lab.add("a.mp4")
+    lab.build()
+    expected = contents(lab.root)
+    for lost in ("train.lance", "episodes.parquet", "receipt.json", "ledger.parquet", "."):
+        remove(lab.out / lost)
+        result = lab.build()
+        assert (result.computed, result.outcome.changed, contents(lab.root)) == (0, True, expected)
+
+
+@pytest.mark.parametrize("rot", [True, False])
+def test_a_build_repairs_pixels_in_every_version_that_shares_them(lab, rot):
+    from datafactory.loaders import ImageDataset
+
+    def pixels(version):
+        return ImageDataset(lab.out / "8x8/train.zarr", version=version)[0][0].tolist()
+
+    fill(lab.folder / "in/a", range(4))
+    lab.write({"kind": "images", "sources": ["in"], "sizes": [8]}).build()
+    expected = pixels(1)
+    overwrite_first_byte(lab.out / "8x8/train.zarr/images/c.0.0.0.0", keep_time=rot)
+    assert not (rot and files_intact(lab.out, deep=True).passed)
+    assert lab.build().outcome.changed
+    assert pixels(1) == pixels(2) == expected and files_intact(lab.out, deep=True).passed
+
+
+def test_the_advice_for_a_users_lance_edit_keeps_it_and_decodes_nothing(lab):
+    from datafactory.loaders import ClipDataset
+
+    lab.add("a.mp4")
+    lab.build()
+    lance.dataset(lab.out / "train.lance").add_columns({"score": "step_idx * 2"})
+    with pytest.raises(ConfigError, match="To keep your changes") as raised:
+        lab.build()
+    follow_advice(raised.value)
+    assert lab.build().computed == 0 and "score" not in lab.table().column_names
+    mine = lab.root / "walks-edited-train.lance"
+    assert lance.dataset(mine).to_table()["score"].to_pylist() == [0, 2, 4, 6, 8, 10, 12, 14] * 2
+    assert len(ClipDataset(mine, num_frames=2)[0]["frame"]) == 2
+
+
+def test_a_second_project_cannot_replace_the_first_but_the_first_may_move(lab, pool, tmp_path, monkeypatch):
+    monkeypatch.setenv("DATAFACTORY_ROOT", str(tmp_path / "shared"))
+    lab.add("a.mp4")
+    lab.build()
+    expected, second = contents(tmp_path / "shared"), Lab(tmp_path / "second", pool)
+    second.add("b.mp4")
+    with pytest.raises(ConfigError, match="belongs to another project"):
+        second.build()
+    assert contents(tmp_path / "shared") == expected
+    result = Lab(lab.folder.rename(tmp_path / "moved"), pool).build()
+    assert (result.computed, result.outcome.published) == (0, True)
 
 
 @pytest.mark.parametrize("unplugged", [True, False])

@@ -3,6 +3,9 @@
 import hashlib
 import json
 import os
+import subprocess
+import sys
+import time
 from itertools import count
 
 import lance
@@ -130,4 +133,11 @@ def overwrite_first_byte(path, keep_time=False):
     stat = path.stat()
     with open(path, "r+b") as file:
         file.write(b"\x63")
-    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns + (0 if keep_time else 10**9)))
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns if keep_time else time.time_ns()))
+
+
+def follow_advice(error):
+    """Run the commands that an error message gives."""
+    commands = [line for line in str(error).splitlines() if line.startswith("  ")]
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    subprocess.run(" && ".join(commands), shell=True, check=True, env=os.environ | {"PATH": path})

@@ -1,9 +1,6 @@
 """A user's edit stops a build, and the advice keeps it. Damage is repaired, in the kept versions too."""
 
-import os
 import shutil
-import subprocess
-import sys
 
 import lance
 import pyarrow as pa
@@ -16,7 +13,7 @@ from datafactory.storage import publish
 from datafactory.storage.files import remove
 from datafactory.storage.repair import files_intact
 from tests.projects import snapshot
-from tests.storage.stores import CHUNK, Store, numbers, overwrite_first_byte
+from tests.storage.stores import CHUNK, Store, follow_advice, numbers, overwrite_first_byte
 
 
 def add_parquet_column(path):
@@ -50,12 +47,6 @@ def read(path):
     if path.suffix == ".zarr":
         return dict(group(path).attrs), sorted(group(path)), numbers(path)
     return (lance.dataset(path).to_table() if path.suffix == ".lance" else pq.read_table(path)).to_pylist()
-
-
-def follow_advice(error):
-    commands = [line for line in str(error).splitlines() if line.startswith("  ")]
-    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-    subprocess.run(" && ".join(commands), shell=True, check=True, env=os.environ | {"PATH": path})
 
 
 @pytest.mark.parametrize("name", EDITS)
@@ -155,8 +146,18 @@ def test_an_old_version_that_cannot_be_repaired_no_longer_opens(store, damaged):
     assert files_intact(store.out, deep=True).passed
 
 
-def test_a_loader_refuses_a_file_that_was_written_to(store):
-    overwrite_first_byte(store.out / CHUNK)
+def test_damage_that_is_found_in_one_kept_version_is_acted_on(store):
+    store.build(train=[4])
+    overwrite_first_byte(store.kept(1) / CHUNK, keep_time=True)
+    assert not files_intact(store.kept(1), deep=True).passed
+    store.build(train=[4])
+    assert files_intact(store.out, deep=True).passed
+
+
+@pytest.mark.parametrize("rot", [True, False])
+def test_a_loader_refuses_a_file_that_was_written_to_or_that_verify_found_damaged(store, rot):
+    overwrite_first_byte(store.out / CHUNK, keep_time=rot)
+    assert not (rot and files_intact(store.out, deep=True).passed)
     with pytest.raises(BadInput, match="is damaged"):
         store.pinned("8x8/train.zarr")
     assert store.pinned("8x8/val.zarr") == [3]

@@ -51,6 +51,15 @@ def test_an_owner_out_of_sight_is_protected_from_an_unrelated_project(first, tmp
     assert_refused(first, Store(tmp_path / "b", "../shared", size=8), train=[7])
 
 
+def test_an_unrelated_dataset_that_was_moved_in_is_not_built_over(store, tmp_path):
+    other = Store(tmp_path / "other")
+    other.build(train=[8, 9])
+    shutil.rmtree(store.out)
+    other.out.rename(store.out)
+    assert_refused(store, store, train=[1, 2])
+    assert store.build(train=[8, 9, 1])
+
+
 def test_a_receipt_of_the_last_release_still_has_its_owner(first, tmp_path):
     path = first.out / "receipt.json"
     path.write_text(
@@ -64,7 +73,8 @@ def test_a_moved_project_goes_on_and_is_protected_in_its_new_place(first, tmp_pa
     (tmp_path / "a").rename(tmp_path / "moved")
     moved = Store(tmp_path / "moved", "../shared", size=8)
     assert not moved.build()
-    assert read_receipt(moved.out).base_folder(moved.out) == tmp_path / "moved"
+    for folder in (moved.out, moved.kept(1)):
+        assert read_receipt(folder).base_folder(folder) == tmp_path / "moved"
     assert_refused(moved, Store(tmp_path / "b", "../shared", size=16))
     assert moved.build(train=[7])
 
