@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from datafactory.catalog.filters import Columns, reasons_to_drop
 from datafactory.config.curation import CuratedConfig
 from datafactory.engine.build import Build
-from datafactory.engine.duplicates import Fingerprints, settle_duplicates
+from datafactory.engine.duplicates import Fingerprints, Link, settle_duplicates
 from datafactory.engine.ledger import Ledger
 from datafactory.engine.source import Source
 from datafactory.storage.layout import FILTERED
@@ -33,7 +33,7 @@ class Measured:
     signals: Columns
     places: Mapping[str, np.ndarray]
     """Whatever tells an item from the others of its source."""
-    fingerprints: Callable[[], Fingerprints]
+    fingerprints: Callable[[], Fingerprints | Callable[[Build], list[Link]]]
     frames: np.ndarray | None = None
     """What each item weighs in its split, unless that is 1."""
     classes: Sequence[str | None] | None = None

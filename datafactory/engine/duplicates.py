@@ -46,7 +46,7 @@ def settle_duplicates(
     policy: str,
     sources: Sequence[Source],
     ledger: Ledger,
-    prints: Callable[[], Fingerprints],
+    prints: Callable[[], Fingerprints | Callable[[Build], list[Link]]],
     lengths: Mapping[int, int],
 ) -> None:
     """Do what the `duplicates` setting asks, before the splits are dealt. `lengths` are of videos, by `id`."""
@@ -73,7 +73,9 @@ class _Search:
     most_threads: int
 
 
-def _find_links(build: Build, prints: Fingerprints) -> list[Link]:
+def _find_links(build: Build, prints: Fingerprints | Callable[[Build], list[Link]]) -> list[Link]:
+    if not isinstance(prints, Fingerprints):
+        return prints(build)
     if len(prints.sources) < 2:
         return []
     key, file = cache_key("copies", duplicates.VERSION, prints.identity), build.blobs.draft(".prints")

@@ -9,7 +9,7 @@ from datafactory.catalog.duplicates.search import find_copies
 from datafactory.kinds.video.builder import VideoBuilder
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.receipt import read_receipt
-from tests.catalog.scenes import cropped, pan, scene, watermarked, write_video
+from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, watermarked, write_video
 
 HALVES = {"splits": {"train": 0.5, "val": 0.5}}
 VIDEO = {"episode_frames": 16, "duplicates": "group", **HALVES}
@@ -83,6 +83,21 @@ def test_edited_and_trimmed_videos_form_one_group_that_the_audit_covers(lab):
     assert not VideoBuilder.audit(lab.out, read_receipt(lab.out))[-1].passed
 
 
+def test_takes_before_a_fixed_camera_stay_apart_and_their_edited_copies_are_found(lab):
+    expected = []
+    for camera, (action, (name, edit)) in enumerate(zip(ACTIONS, EDITS.items(), strict=True)):
+        takes = {f"{action.__name__}{take}": recording(action, take, camera=camera) for take in range(6)}
+        first, second, *_ = takes
+        videos(
+            lab,
+            **takes,
+            **{f"{first}{name}": [*map(edit, takes[first])], f"{second}part": takes[second][13:]},
+        )
+        expected += [[first, f"{first}{name}"], [second, f"{second}part"]]
+    lab.configure(**VIDEO).build()
+    assert groups(lab) == sorted(expected)
+
+
 def test_dropping_keeps_the_longest_copy(lab):
     videos(lab, a_part=pan(0, 96)[20:60], whole=pan(0, 96))
     assert lab.configure(episode_frames=16, duplicates="drop").build().skipped == [
@@ -122,7 +137,7 @@ def test_like_figures_on_a_plain_ground_are_not_copies_of_each_other(lab, ground
 
 
 @pytest.mark.parametrize("bars", [(0, 24), (40, 0), (150, 20), (20, 100)])
-def test_black_bars_leave_a_fingerprint_as_it_is_also_with_a_logo_in_them(bars):
+def test_black_bars_leave_a_thumbnail_as_it_is_also_with_a_logo_in_them(bars):
     boxed = ImageOps.expand(scene(0), bars)
     ImageDraw.Draw(boxed).rectangle((2, 2, 30, 14), 255)
     plain, found = (thumbnail(np.asarray(each), 32).astype(int) for each in (scene(0), boxed))
@@ -131,12 +146,12 @@ def test_black_bars_leave_a_fingerprint_as_it_is_also_with_a_logo_in_them(bars):
 
 def test_copies_are_found_among_enough_pictures_to_need_an_index_and_with_any_number_of_threads():
     pictures = [scene(seed, (72, 72)) for seed in range(4000)]
-    prints = np.stack(
+    thumbnails = np.stack(
         [thumbnail(np.asarray(each), 32) for each in [*pictures, *map(cropped, pictures[:100])]]
     )
-    ones = np.ones(len(prints), np.int64)
+    ones = np.ones(len(thumbnails), np.int64)
     alone, shared = (
-        find_copies(prints, ones, ones.astype(np.float32), STILLS, threads) for threads in (1, 3)
+        find_copies(thumbnails, ones, ones.astype(np.float32), STILLS, threads) for threads in (1, 3)
     )
     assert alone == shared
     assert all(abs(a - b) == 4000 for a, b in alone) and len({min(pair) for pair in alone}) >= 95

@@ -1,46 +1,76 @@
-"""Which sources are near-duplicates of which, from their fingerprints."""
+"""Which sources are near-duplicates of which, from their thumbnails."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
-from datafactory.catalog.duplicates.neighbours import Integers, Neighbours, Tolerance
+from datafactory.catalog.duplicates.index import Integers
+from datafactory.catalog.duplicates.neighbours import Neighbours, Tolerance
 from datafactory.media.signals import Floats, Pictures
 from datafactory.media.thumbnails import outlines
 
-VERSION = 4
+VERSION = 5
 _PROBES_PER_SOURCE = 12
 _SAME_SCENE_OUTLINE = 0.7
 
 
+class SceneMatches(NamedTuple):
+    pairs: list[tuple[int, int]]
+    """`(a, b)` where most of the scenes of `a` are also in `b`."""
+    look_alikes: list[int]
+    """The sources most of whose scenes are in others, be it one or many, and those others."""
+
+
 def find_copies(
-    prints: Pictures,
+    thumbnails: Pictures,
     counts: Integers,
     durations: Floats,
     tolerance: Tolerance,
     threads: int = 1,
     beat: Callable[[], None] = lambda: None,
 ) -> list[tuple[int, int]]:
-    """Pairs `(a, b)` of sources where most of what `a` shows is also in `b`.
+    """Pairs `(a, b)` of sources where most of what `a` shows is also in `b`, as far as thumbnails can tell."""
+    return match_scenes(thumbnails, counts, durations, tolerance, threads, beat).pairs
 
-    Source i has the next `counts[i]` fingerprints, each of which stands for a duration. A few of each
-    source's are looked up in an index of all. More than half must be found in one other source, by scene
-    and by time, so a shared title card is no link, and blank pictures do not count at all.
+
+def match_scenes(
+    thumbnails: Pictures,
+    counts: Integers,
+    durations: Floats,
+    tolerance: Tolerance,
+    threads: int = 1,
+    beat: Callable[[], None] = lambda: None,
+) -> SceneMatches:
+    """Source i has the next `counts[i]` thumbnails, each of which stands for a duration.
+
+    A few of each source's are looked up in an index of all. More than half must be found, by scene and by
+    time, so a shared title card is no link, and blank pictures do not count at all.
     """
     with ThreadPoolExecutor(threads) as executor:
-        neighbours = Neighbours(prints, np.repeat(np.arange(len(counts)), counts), executor, beat)
+        neighbours = Neighbours(thumbnails, np.repeat(np.arange(len(counts)), counts), executor, beat)
         rows, owners = neighbours.rows, neighbours.owners
         if not len(rows) or owners[0] == owners[-1]:
-            return []
+            return SceneMatches([], [])
         probes = _probes(owners)
-        asked, others = np.unique(neighbours.copies(probes, tolerance), axis=0).T
-    pairs, pair_of = np.unique(np.column_stack([owners[asked], others]), axis=0, return_inverse=True)
-    most = np.ones(len(pairs), bool)
-    for weights in (_scene_shares(prints, rows, owners, probes, pairs[:, 0]), durations[rows]):
-        totals = np.bincount(owners[probes], weights[probes], len(counts))
-        most &= 1.99 * np.bincount(pair_of, weights[asked], len(pairs)) > totals[pairs[:, 0]]
-    return [(a, b) for a, b in pairs[most].tolist()]
+        copies, alike = neighbours.copies(probes, tolerance)
+    weights = _scene_shares(thumbnails, rows, owners, probes, owners[alike[:, 0]]), durations[rows]
+
+    def mostly_found(matches: Integers) -> Integers:
+        asked, others = np.unique(matches, axis=0).T
+        pairs, pair_of = np.unique(np.column_stack([owners[asked], others]), axis=0, return_inverse=True)
+        most = np.ones(len(pairs), bool)
+        for weight in weights:
+            totals = np.bincount(owners[probes], weight[probes], len(counts))
+            most &= 1.99 * np.bincount(pair_of, weight[asked], len(pairs)) > totals[pairs[:, 0]]
+        return pairs[most]
+
+    found_anywhere = mostly_found(np.column_stack([alike[:, 0], np.zeros(len(alike), np.int64)]))[:, 0]
+    holders = alike[np.isin(owners[alike[:, 0]], found_anywhere), 1]
+    return SceneMatches(
+        [(a, b) for a, b in mostly_found(copies).tolist()], np.union1d(found_anywhere, holders).tolist()
+    )
 
 
 def _probes(owners: Integers) -> Integers:
@@ -52,12 +82,12 @@ def _probes(owners: Integers) -> Integers:
 
 
 def _scene_shares(
-    prints: Pictures, rows: Integers, owners: Integers, probes: Integers, sources: Integers
+    thumbnails: Pictures, rows: Integers, owners: Integers, probes: Integers, sources: Integers
 ) -> Floats:
     """Weights for the probes of these sources, so that probes of one scene count once between them."""
     shares, probed = np.ones(len(rows), np.float32), owners[probes]
     for source in np.intersect1d(sources, np.flatnonzero(np.bincount(probed) > 1)):
         own = probes[slice(*np.searchsorted(probed, [source, source + 1]))]
-        vectors = outlines(prints[rows[own]])
+        vectors = outlines(thumbnails[rows[own]])
         shares[own] = 1 / np.maximum((vectors @ vectors.T >= _SAME_SCENE_OUTLINE).sum(axis=1), 1)
     return shares

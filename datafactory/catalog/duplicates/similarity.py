@@ -1,4 +1,4 @@
-"""Comparing two fingerprints closely, after one is fitted over the other."""
+"""Comparing two thumbnails closely, after one is fitted over the other."""
 
 from functools import cache
 
@@ -37,32 +37,35 @@ def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
         lone = _is_lone_figure(first) | _is_lone_figure(second)
         one, other = first.astype(np.float32), second.astype(np.float32)
         if not lone.all():
-            one[~lone], other[~lone] = _fitted(first[~lone], second[~lone])
+            moves = fit(one[~lone], other[~lone])
+            one[~lone], other[~lone] = warp(one[~lone], moves), warp(other[~lone], -moves)
         correlation = _detail_correlation(one, other)
         detail[unsure] = np.where(lone & (correlation < _LONE_DETAIL), 0, correlation)
         shading[unsure] = _shading(one, other)[0]
     return detail, shading
 
 
-def _is_lone_figure(prints: Pictures) -> NDArray[np.bool_]:
+def _is_lone_figure(thumbnails: Pictures) -> NDArray[np.bool_]:
     """A figure on a plain ground, such as a handwritten digit. Fitted, it would match many of its shape."""
-    rim = np.concatenate([prints[:, 0], prints[:, -1], prints[:, :, 0], prints[:, :, -1]], axis=1)
+    rim = np.concatenate(
+        [thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]], axis=1
+    )
     ground = np.median(rim, axis=1, keepdims=True)
     plain_rim = (np.abs(rim - ground) <= _PLAIN_LEVELS).mean(axis=1)
-    plain = (np.abs(prints - ground[..., None]) <= _PLAIN_LEVELS).mean(axis=(1, 2))
+    plain = (np.abs(thumbnails - ground[..., None]) <= _PLAIN_LEVELS).mean(axis=(1, 2))
     return (plain_rim > 0.75) & (plain > 0.5)
 
 
-def _fitted(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
-    one, other = first.astype(np.float32), second.astype(np.float32)
+def fit(one: Floats, other: Floats) -> Floats:
+    """For each pair, the `moves` for which `warp(one, moves)` lies over `warp(other, -moves)`."""
     moves = np.zeros((len(one), 2, 2), np.float32)
     for step in range(_FITTING_STEPS):
         softness = 1.5 if step < 2 else 0.7
         change = _fitting_step(
-            detail_of(_warp(one, moves), softness), detail_of(_warp(other, -moves), softness)
+            detail_of(warp(one, moves), softness), detail_of(warp(other, -moves), softness)
         )
         moves = np.clip(moves + change / 2, -_LARGEST_SHIFT / 2, _LARGEST_SHIFT / 2)
-    return _warp(one, moves), _warp(other, -moves)
+    return moves
 
 
 def _detail_correlation(one: Floats, other: Floats) -> Floats:
@@ -119,7 +122,7 @@ def _fitting_step(one: Floats, other: Floats) -> Floats:
     return np.linalg.solve(normal, weighted @ misfit).reshape(count, 2, 2)
 
 
-def _warp(pictures: Floats, moves: Floats) -> Floats:
+def warp(pictures: Floats, moves: Floats) -> Floats:
     """Resample with the ends of each axis moved by these shares of the side."""
     side = pictures.shape[1]
     cells = np.arange(side, dtype=np.float32)

@@ -1,16 +1,17 @@
 """The signals and fingerprints of decoded episodes, in the forms that filters and the search for copies take."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
-from datafactory.catalog.duplicates.neighbours import MOVING
+from datafactory.engine.build import Build
 from datafactory.engine.curating import Measured
-from datafactory.engine.duplicates import Fingerprints
+from datafactory.engine.duplicates import Link
 from datafactory.engine.source import Source
+from datafactory.kinds.video.duplicates import StoredEpisode, find_video_copies
 from datafactory.kinds.video.episodes import Episode
-from datafactory.kinds.video.meter import THUMBNAIL_SIDE
 from datafactory.media.signals import SIGNALS
 
 
@@ -32,19 +33,17 @@ def measured(sources: Sequence[Source], episodes: Sequence[Episode]) -> Measured
         owners=np.array([positions[id(episode.video.source)] for episode in episodes], np.intp),
         signals=signals(episodes),
         places={"start_seconds": starts, "end_seconds": ends},
-        fingerprints=lambda: _fingerprints(episodes),
+        fingerprints=lambda: partial(_links, episodes),
         frames=np.array([episode.rows.frames for episode in episodes]),
     )
 
 
-def _fingerprints(episodes: Sequence[Episode]) -> Fingerprints:
+def _links(episodes: Sequence[Episode], build: Build) -> list[Link]:
     videos = [list(own) for _, own in groupby(episodes, lambda episode: id(episode.video))]
-    return Fingerprints(
-        sources=[own[0].video.source for own in videos],
-        identity=[[(episode.key, episode.number) for episode in own] for own in videos],
-        side=THUMBNAIL_SIDE,
-        tolerance=MOVING,
-        counts=[sum(len(episode.measures.print_frames) for episode in own) for own in videos],
-        durations=[frames for episode in episodes for frames in episode.measures.print_frames],
-        read=lambda: (episode.measures.prints for episode in episodes),
-    )
+    pairs = find_video_copies(build, [list(map(_stored, own)) for own in videos])
+    return [(videos[a][0].video.source, videos[b][0].video.source) for a, b in pairs]
+
+
+def _stored(episode: Episode) -> StoredEpisode:
+    rows, rate = episode.rows, episode.video.survey.stored_rate
+    return StoredEpisode(episode.key, episode.piece.blob, rows.first_row, rows.frames, rate, episode.measures)

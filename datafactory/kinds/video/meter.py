@@ -19,7 +19,7 @@ _CUT_CONTRAST = 3
 
 
 class Measures(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """An episode's signals, and a fingerprint for each stretch of it that looks different."""
+    """An episode's signals, and a thumbnail for each stretch of it that looks different."""
 
     brightness: float
     sharpness: float
@@ -27,7 +27,9 @@ class Measures(msgspec.Struct, frozen=True, array_like=True, gc=False):
     borders: float
     cuts: int
     prints: bytes
+    """The thumbnails, end to end."""
     print_frames: tuple[int, ...]
+    """How many frames each of them stands for."""
 
 
 class Meter:
@@ -48,19 +50,19 @@ class Meter:
         self._close_window()
         if not self._small:
             return None
-        if not self._prints:
-            self._add_print(self._previous)
-        small, prints = np.concatenate(self._small), np.stack(self._prints)
+        if not self._thumbnails:
+            self._add_thumbnail(self._previous)
+        small, thumbnails = np.concatenate(self._small), np.stack(self._thumbnails)
         changes = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2)) / 255
         cuts = _cuts(small, changes)
-        kept = _distinct(prints)
+        kept = _distinct(thumbnails)
         measures = Measures(
             brightness=round(float(small.mean()) / 255, 4),
             sharpness=round(float(np.median(self._sharpness)), 4),
             motion=round(float(changes[~cuts].mean()), 6) if not cuts.all() else float("nan"),
             borders=round(float(signals.borders(self._brightest[None])[0]), 4),
             cuts=int(cuts.sum()),
-            prints=prints[kept].tobytes(),
+            prints=thumbnails[kept].tobytes(),
             print_frames=tuple(np.diff(np.multiply(kept, _WINDOW_FRAMES), append=len(small)).tolist()),
         )
         self._reset()
@@ -69,7 +71,7 @@ class Meter:
     def _reset(self) -> None:
         self._window: list[Pictures] = []
         self._small: list[Floats] = []
-        self._prints: list[Pictures] = []
+        self._thumbnails: list[Pictures] = []
         self._previous = np.empty((0, _GRID, _GRID), np.uint8)
         self._sharpness: list[float] = []
         self._brightest = np.zeros((_GRID, _GRID), np.uint8)
@@ -80,13 +82,13 @@ class Meter:
             self._small.append(_SHRINK @ frames.astype(np.float32) @ _SHRINK.T)
             self._brightest = np.maximum(self._brightest, frames.max(axis=0))
             if len(self._previous):
-                self._add_print(np.concatenate([self._previous, frames]))
+                self._add_thumbnail(np.concatenate([self._previous, frames]))
             self._previous = frames
 
-    def _add_print(self, frames: Pictures) -> None:
+    def _add_thumbnail(self, frames: Pictures) -> None:
         """The mean of two windows changes little when a copy starts a few frames later."""
         mean = (frames.sum(axis=0, dtype=np.uint16) + len(frames) // 2) // len(frames)
-        self._prints.append(thumbnail(mean.astype(np.uint8), THUMBNAIL_SIDE))
+        self._thumbnails.append(thumbnail(mean.astype(np.uint8), THUMBNAIL_SIDE))
 
 
 _SHRINK = np.eye(_MOTION_SIDE, dtype=np.float32).repeat(_GRID // _MOTION_SIDE, axis=1) * (
@@ -112,10 +114,10 @@ def _cuts(small: Floats, changes: Floats) -> np.ndarray:
     return cuts
 
 
-def _distinct(prints: Pictures) -> list[int]:
+def _distinct(thumbnails: Pictures) -> list[int]:
     """The windows that differ from the last one kept."""
-    vectors, kept = outlines(prints), [0]
-    for at in range(1, len(prints)):
+    vectors, kept = outlines(thumbnails), [0]
+    for at in range(1, len(thumbnails)):
         if vectors[at] @ vectors[kept[-1]] < _SAME_OUTLINE:
             kept.append(at)
     return kept
