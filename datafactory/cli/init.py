@@ -64,9 +64,12 @@ def _kind(source: str, starters: dict[str, ModuleType]) -> str:
     """The kind that most of a source's bytes belong to. A URL without a known suffix is a video."""
     kinds = {suffix: kind for kind, starter in starters.items() for suffix in starter.SUFFIXES}
     weights = dict.fromkeys(starters, 0)
-    for listed in list_sources([source], base=Path.cwd(), suffixes=frozenset(kinds)).sources:
-        suffix = os.path.splitext(urlsplit(listed.url).path if listed.url else listed.name)[1].lower()
-        weights[kinds.get(suffix, "video")] += listed.size or 1
+    table = list_sources([source], base=Path.cwd(), suffixes=frozenset(kinds)).table
+    for batch in table.select(["source", "url", "bytes", "status"]).to_batches():
+        for name, url, size, status in zip(*batch.to_pydict().values(), strict=True):
+            if status != "skipped":
+                suffix = os.path.splitext(urlsplit(url).path if url else name)[1].lower()
+                weights[kinds.get(suffix, "video")] += size or 1
     return max(weights, key=lambda kind: weights[kind])
 
 

@@ -19,6 +19,7 @@ from datafactory.ingest.urls import display_names, public_url, scheme_of, url_ke
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.objects import Stat
 
+_COMPARED_AT_ONCE = 100_000
 _DETAILS = ["label", "given_split", "group"]
 _SPAN = ["start_seconds", "end_seconds"]
 
@@ -155,43 +156,48 @@ class _Rows:
         del self._batches, self._hashes
         ordered = np.sort(hashes)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-        return _merge_repeats(table, np.isin(hashes, repeated)) if len(repeated) else table
+        return _merge_repeats(table, hashes, np.isin(hashes, repeated)) if len(repeated) else table
 
 
-def _merge_repeats(table: pa.Table, suspect: np.ndarray) -> pa.Table:
-    """Keep each source once, in its first place. What a manifest says of a file replaces a plain mention of it.
+def _merge_repeats(table: pa.Table, hashes: np.ndarray, suspect: np.ndarray) -> pa.Table:
+    """Keep each source once, in its first place. Only `suspect` rows are compared, a share at a time."""
+    keep, details_from, folder_from = np.ones(len(table), bool), np.arange(len(table)), np.arange(len(table))
+    count = np.count_nonzero(suspect) // _COMPARED_AT_ONCE + 1
+    shares = np.where(suspect, hashes % count, -1).astype(np.int16)
+    for share in range(count):
+        if len(places := np.flatnonzero(chosen := shares == share)):
+            rows = table.select(["source", "path", "url", "folder", *_SPAN, *_DETAILS]).filter(chosen)
+            keep[places], details, folder = _compare(rows)
+            details_from[places], folder_from[places] = places[details], places[folder]
+    taken = dict.fromkeys(_DETAILS, details_from[keep]) | {"folder": folder_from[keep]}
+    columns = [
+        table[name].take(taken[name]) if name in taken else table[name].filter(keep) for name in SCHEMA.names
+    ]
+    return pa.table(columns, schema=SCHEMA)
 
-    Rows that give one file different labels, splits or groups all stay. Only `suspect` rows are compared.
+
+def _compare(rows: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: whether it stays, the row whose details it takes, and the row whose folder it takes.
+
+    What a manifest says of a file replaces a plain mention of it. Rows that give one file different labels, splits
+    or groups all stay.
     """
-    places = np.flatnonzero(suspect)
-    rows = table.select(["source", "path", "url", "folder", *_SPAN, *_DETAILS]).filter(suspect)
-    url_keys = pa.chunked_array(
-        [
-            pa.array([url and url_key(url) for url in urls.to_pylist()], pa.string())
-            for urls in rows["url"].chunks
-        ]
-    )
-    key = pc.coalesce(rows["path"], url_keys.cast(pa.binary()), rows["source"].cast(pa.binary()))
+    url_keys = pa.array([url and url_key(url) for url in rows["url"].to_pylist()], pa.binary())
+    key = pc.coalesce(rows["path"], url_keys, rows["source"].cast(pa.binary()))
     same_source = _group_numbers([key, *rows.select(_SPAN).columns])
     same_details = _group_numbers([pa.array(same_source), *rows.select(_DETAILS).columns])
     detailed = np.any([pc.is_valid(rows[column]).to_numpy() for column in _SPAN + _DETAILS], axis=0)
 
-    first = _first_of_group(same_source, np.ones(len(rows), bool))
+    own = np.arange(len(rows))
+    is_first = _first_of_group(same_source, np.ones(len(rows), bool)) == own
     first_detailed = _first_of_group(same_source, detailed)
     first_in_folder = _first_of_group(same_source, pc.is_valid(rows["folder"]).to_numpy())
-    own = np.arange(len(rows))
-    is_first = first == own
     says_more = detailed & (_first_of_group(same_details, detailed) == own) & (first_detailed != own)
-
-    keep = np.ones(len(table), bool)
-    keep[places] = is_first | says_more
-    taken, folder_taken = np.arange(len(table)), np.arange(len(table))
-    taken[places[is_first]] = places[first_detailed[is_first]]
-    folder_taken[places[is_first]] = places[first_in_folder[is_first]]
-    for name in _DETAILS:
-        table = table.set_column(SCHEMA.get_field_index(name), name, table[name].take(taken))
-    table = table.set_column(SCHEMA.get_field_index("folder"), "folder", table["folder"].take(folder_taken))
-    return table.filter(keep)
+    return (
+        is_first | says_more,
+        np.where(is_first, first_detailed, own),
+        np.where(is_first, first_in_folder, own),
+    )
 
 
 def _group_numbers(columns: list[pa.ChunkedArray | pa.Array]) -> np.ndarray:

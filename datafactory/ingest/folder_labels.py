@@ -31,6 +31,11 @@ def label_videos(table: pa.Table) -> pa.Table:
     return _fill(table, _folders(table))
 
 
+def split_by_folders(table: pa.Table) -> pa.Table:
+    """As `label_videos`, for folders that are not classes: only `given_split` is filled in."""
+    return _replace(label_videos(table), "label", table["label"])
+
+
 def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.Table:
     """As `label_videos`, but one flat folder is not a class, and a label that a manifest leaves blank stays so.
 
@@ -98,7 +103,7 @@ def _folder_keys(batch: pa.RecordBatch) -> pa.Array:
     fields = [
         pc.list_element(pc.split_pattern(location, "/", max_splits=1, reverse=True), 0),
         batch["folder"].fill_null(""),
-        pc.if_else(pc.is_in(label, pa.array(sorted(SPLIT_NAMES))), label, ""),
+        pc.if_else(pc.match_substring_regex(label, "|".join(SPLIT_NAMES)).fill_null(False), label, ""),
         pc.if_else(pc.is_valid(batch["given_split"]), "1", ""),
     ]
     return pc.binary_join_element_wise(*(each.cast(pa.binary()) for each in fields), b"\0")

@@ -144,8 +144,8 @@ def _encoded(paths: list[str | None]) -> list[str | bytes | None]:
 
 
 def _array(values: list[Any], dtype: pa.DataType) -> pa.Array:
-    if values[0] is None and values.count(None) == len(values):
-        return _nulls(dtype)[: len(values)]
+    if values[0] in (None, "stored") and values.count(values[0]) == len(values):
+        return _repeated(values[0], dtype)[: len(values)]
     try:
         return pa.array(values, dtype)
     except OverflowError:  # a date before 1678, which is how Windows writes "unknown"
@@ -153,6 +153,6 @@ def _array(values: list[Any], dtype: pa.DataType) -> pa.Array:
 
 
 @cache
-def _nulls(dtype: pa.DataType) -> pa.Array:
-    """Most columns are empty in most listings, so all batches share one buffer for them."""
-    return pa.nulls(BATCH_ROWS, dtype)
+def _repeated(value: str | None, dtype: pa.DataType) -> pa.Array:
+    """Most columns are empty or constant in most listings, so batches share one buffer for them."""
+    return pa.repeat(pa.scalar(value, dtype), BATCH_ROWS)

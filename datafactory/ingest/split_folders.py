@@ -170,5 +170,5 @@ def _doubt(parent: _Node, names: Collection[str], problem: str) -> ConfigError:
     where = f"In {'/'.join(parent)}, " if parent else ""
     return ConfigError(
         f"sources: {where}{some(sorted(names))} {problem}. If there are ready-made splits, list those folders "
-        "one by one, or add the others to `exclude`. Otherwise give each file its `label` in a manifest."
+        "one by one, or add the others to `exclude`. If they are classes, give their names as `label` in a manifest."
     )

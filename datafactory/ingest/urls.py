@@ -18,6 +18,7 @@ _SECRET_KEY = re.compile(
     r"|accessid|key(?:$|[-_]|id)|(?:^|[-_])(?:l?sig|sign|pass|pwd?|code|sid|hash|md5|h)$",
     re.IGNORECASE,
 )
+_CREDENTIAL = re.compile(r"[^=]*(?:token|secret|pass|pwd|sig|auth|hmac|jwt|policy)[^=]*=", re.IGNORECASE)
 # In a path: a JSON Web Token, a Telegram bot's token, or a long value after a name as CDNs write it.
 _PATH_SECRET = re.compile(
     r"(?P<name>/(?=eyJ[\w-]+\.eyJ)|/bot\d+:|[/~](?:\w*_)?(?:token|l?sig|signature|hmac|secret|auth|(?:api)?key)[/=])"
@@ -86,18 +87,29 @@ def display_names(urls: Iterable[str]) -> dict[str, str]:
     """The `public_url` of each URL. Different URLs that would look alike end in `#` and a digest of how they differ.
 
     What they share, such as an API key, is not in the digest: it cannot be guessed from it, and may be renewed.
+    Nor are their signatures and passwords, unless nothing else differs.
     """
     alike: dict[str, list[str]] = defaultdict(list)
     for url in urls:
         alike[public_url(url)].append(url)
     names = {}
     for public, group in alike.items():
-        pieces = {url: set(enumerate(re.split(r"[/?&;#~@]", _without_renewable(url)))) for url in group}
-        shared = set.intersection(*pieces.values())
-        differ = any(own != shared for own in pieces.values())
+        pieces = {url: _pieces(url) for url in group}
+        count = len(set(pieces.values()))
+        lasting = {
+            url: frozenset(each for each in own if not _CREDENTIAL.match(each[1]))
+            for url, own in pieces.items()
+        }
+        if len(set(lasting.values())) == count:
+            pieces = lasting
+        shared = frozenset.intersection(*pieces.values())
         for url, own in pieces.items():
-            names[url] = f"{public}#{_digest(str(sorted(own - shared)))[:16]}" if differ else public
+            names[url] = f"{public}#{_digest(str(sorted(own - shared)))[:16]}" if count > 1 else public
     return names
+
+
+def _pieces(url: str) -> frozenset[tuple[int, str]]:
+    return frozenset(enumerate(re.split(r"[/?&;#~@]", _without_renewable(url))))
 
 
 def _without_renewable(url: str) -> str:

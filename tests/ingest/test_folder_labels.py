@@ -1,7 +1,7 @@
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.ingest.folder_labels import label_videos
+from datafactory.ingest.folder_labels import label_videos, split_by_folders
 from tests.ingest.test_listing import listing, make
 
 
@@ -82,3 +82,15 @@ def test_what_a_manifest_says_wins_and_urls_have_no_folder(tmp_path):
         "label": ["cat", "lion", None],
         "given_split": ["train", "test", None],
     }
+
+
+def test_a_manifest_can_say_that_folders_like_cat_train_are_classes(tmp_path):
+    folders = ["cat_train", "cat_test", "dog_train", "dog_test"]
+    (tmp_path / "m.csv").write_text("path,label\n" + "".join(f"{each}/x.mp4,{each}\n" for each in folders))
+    assert layout(tmp_path, "m.csv", folders).split() == [f"{each}@" for each in folders]
+
+
+def test_folders_that_are_not_classes_still_give_splits(tmp_path):
+    make(tmp_path, "v/train/monday/a.mp4", "v/val/friday/b.mp4")
+    table = split_by_folders(listing(tmp_path, "v").table)
+    assert (table["label"].null_count, table["given_split"].to_pylist()) == (2, ["train", "val"])

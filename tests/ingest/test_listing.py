@@ -183,7 +183,7 @@ def test_repeated_rows_count_once_across_batches(tmp_path_factory, rows, folder_
             expected[whole[0]] = row
         elif row not in expected and (any(row[1:]) or not whole):
             expected.append(row)
-    with mock.patch("datafactory.ingest.collector.BATCH_ROWS", 4):
+    with mock.patch.multiple("datafactory.ingest.collector", BATCH_ROWS=4, _COMPARED_AT_ONCE=5):
         table = listing(base, *(["v", "m.csv"] if folder_first else ["m.csv", "v"])).table
     assert [
         (row["source"][4], row["label"] or "", "1" if row["start_seconds"] else "", row["given_split"] or "")

@@ -68,6 +68,8 @@ def test_a_renewed_password_or_signature_is_the_same_url_and_any_other_change_is
         "https://h.test/a?key={own}&X-Amz-Signature={shared}",
         "https://h.test/token/9f8e7d6c5b4a39281706f5e4{own}/a.mp4?sig={shared}",
         "https://{own}:{shared}@h.test/a",
+        "https://h.test/a?key={own}&sig={shared}{own}",
+        "https://h.test/a?token={own}",
     ],
 )
 def test_urls_that_differ_in_a_hidden_value_have_names_that_outlast_a_new_credential(template):
