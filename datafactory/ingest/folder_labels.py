@@ -90,8 +90,8 @@ def _folders(table: pa.Table, ignored: pa.ChunkedArray | None = None) -> _Folder
     of_row, keys = np.concatenate(chunks), list(numbers)
     if ignored is not None:
         of_row[ignored.to_numpy()] = -1
-        used, of_row = np.unique(np.append(of_row, -1), return_inverse=True)
-        of_row, keys = of_row[:-1] - 1, [keys[number] for number in used[1:]]
+        used, renumbered = np.unique(np.append(of_row, -1), return_inverse=True)
+        of_row, keys = renumbered[:-1].astype(np.int32) - 1, [keys[number] for number in used[1:]]
     return _Folders(list(map(_folder, keys)), pa.array(of_row, mask=of_row < 0))
 
 
