@@ -95,15 +95,11 @@ class Dataset:
         Args:
             deep: Also hash every file, and every source. That reads them all.
         """
-        from datafactory.verify import files_intact, sources_intact
+        from datafactory.storage.repair import files_intact
+        from datafactory.verify import sources_intact
 
         folder = self.published if self.is_newest() else self.path
-        intact = files_intact(folder, deep)
-        if (
-            intact.passed and folder != self.path and isinstance(self.path, Path)
-        ):  # In a bucket, that did both.
-            intact = files_intact(self.path, deep=False)
-        checks = Checks([*run_checks(folder, self.receipt), intact])
+        checks = Checks([*run_checks(folder, self.receipt), files_intact(folder, deep)])
         if deep:
             checks.append(sources_intact(folder, self.receipt.base_folder(folder)))
         return checks
@@ -120,6 +116,8 @@ class Dataset:
         """The `formats.Reader` of one split, such as "train.lance". Each process opens it once."""
         key = (os.getpid(), name)
         if key not in self._readers:
+            if self.path != self.published:
+                pin(self.published / name, self.version)  # It refuses kept files that were written to.
             self._readers[key] = formats.get(format).open(self.path / name, self.lance_version(name))
         return self._readers[key]
 

@@ -116,7 +116,8 @@ def _groups(
     def tile(source: Item, position: int | None) -> Tile:
         about = ": ".join(filter(None, [source["source"], source["reason"]]))
         jpeg = None if position is None else pictured[position][1]
-        return Tile(jpeg, about, source["split"] or source["status"], [_file_name(source["source"])])
+        lines = list(filter(None, [_file_name(source["source"]), source["label"]]))
+        return Tile(jpeg, about, source["split"] or source["status"], lines)
 
     strips = [
         Strip(counted(count, "source"), members[0][0]["source"], [tile(*each) for each in members])

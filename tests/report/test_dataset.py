@@ -16,7 +16,7 @@ from PIL import Image
 
 import datafactory as df
 from datafactory.dataset import checks_of
-from datafactory.errors import ConfigError
+from datafactory.errors import BadInput, ConfigError
 from datafactory.storage.versions import is_held
 from tests.images import datasets as images
 from tests.images.pictures import noise
@@ -123,6 +123,15 @@ def test_a_users_edit_of_a_table_does_not_change_what_an_id_means(copied):
         before = walks.read(ids(walks)[0])
         lance.dataset(folder / "train.lance").delete("episode_idx = 0")
         assert np.array_equal(df.open(folder).read(ids(walks)[0]), before)
+
+
+def test_pixels_that_were_overwritten_in_place_are_refused(tmp_path):
+    images.fill(tmp_path / "in/a", [1, 2])
+    photos = df.open(images.build(tmp_path, splits={"train": 1}).folder)
+    with open(photos.published / "8x8/train.zarr/images/c.0.0.0.0", "r+b") as shard:
+        shard.write(bytes(100))
+    with pytest.raises(BadInput, match="is damaged"):
+        photos.read(ids(photos)[0])
 
 
 @pytest.mark.parametrize("where", ["published", "path"])
