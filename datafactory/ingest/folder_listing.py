@@ -136,7 +136,7 @@ class FolderListing:
             elif not has_sources:
                 self._has_sources = True
                 has_sources = not self._found.excluded(path, self._top)
-        if not chosen and folder.parts:
+        if not chosen and folder.parts and not any(split_suffix(name)[1] in self.suffixes for name in names):
             self._note_if_excluded(folder.path)
         return Choice(chosen, has_sources)
 

@@ -61,7 +61,11 @@ def read_layout(folders: Sequence[Folder]) -> list[tuple[str | None, str | None]
     if not has_splits and any(
         at is None and tree.is_class(each) for each, at in zip(folders, depths, strict=True)
     ):
-        depths = [None] * len(folders)  # `train/` beside `bus/` is a vehicle
+        # `train/` beside `bus/` is a vehicle, unless there are class folders in it.
+        depths = [
+            at if at is not None and (each.has_split or tree.has_subfolders(each.node[: at + 1])) else None
+            for each, at in zip(folders, depths, strict=True)
+        ]
     return [
         (tree.class_name(folder, at), name if has_splits else None)
         for folder, at, name in zip(folders, depths, names, strict=True)
@@ -118,6 +122,9 @@ class _Tree:
         return next(
             (depth for depth in named if depth == 0 or (depth == 1 and self._only_splits(node[:1]))), None
         )
+
+    def has_subfolders(self, node: _Node) -> bool:
+        return node in self._children
 
     def is_class(self, folder: Folder) -> bool:
         """Whether the folder is, or is in, a class if nothing above it is a split."""

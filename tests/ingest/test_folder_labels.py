@@ -20,6 +20,7 @@ def layout(base, entries, folders):
         ("cat dog", "cat dog", "cat@ dog@"),
         ("v", "v/Train/cat v/val/cat v/val", "cat@train cat@val @val"),
         ("v", "v/train/cat v/train/dog", "cat@ dog@"),
+        ("v more", "v/train/cat more/cat", "cat@ cat@"),
         ("train val", "train/cat val/dog", "cat@train dog@val"),
         ("a b", "a/train/cat b/test/cat", "cat@train cat@test"),
         ("v/*/*/*.mp4", "v/train/cat v/val/cat", "cat@train cat@val"),
