@@ -21,11 +21,12 @@ _TICKS_AT_ONCE = 128
 _INTERPOLATION_FRAMES, _SMOOTHING_TICKS = 0.6, 1.2
 _SOFTNESS = 0.8
 _CHANGED_PIXELS = 8
-_NOISE_LEVELS = 0.3
+_NOISE_LEVELS = 0.35
 """How much compression alone changes a thumbnail, in grey levels."""
-_FAINTLY_MOVING_TICKS, _CLEARLY_MOVING_TICKS = 0.7, 3
-_MARK_LEVELS = 3
+_FAINTLY_MOVING_TICKS, _CLEARLY_MOVING_TICKS = 0.5, 2.5
+_MARK_LEVELS = 2
 _LARGEST_GAIN = 1.3
+_ALIASING_GAIN = 8
 _DESCRIBED_TICKS, _DESCRIBED_FREQUENCIES = (0, 4, 8, 12), 5
 
 
@@ -137,6 +138,7 @@ def _mismatch(one: Floats, other: Floats) -> float:
     """Every tick with a clear change counts alike. Pixels that always differ, as under a watermark, count less."""
     marks = np.sort((one - other)[:: -(-len(one) // 9)], axis=0)
     window = _window(one.shape[1]) / np.hypot(1, marks[len(marks) // 2] / _MARK_LEVELS)
+    aliasing = _aliasing(one) * window
     one, other = _changes(one), _changes(other)
     amounts = np.maximum(_amounts(one), _amounts(other))
     weights = _above(amounts, max(2 * _NOISE_LEVELS, float(np.median(amounts)) / 2)) + 1e-9
@@ -150,9 +152,21 @@ def _mismatch(one: Floats, other: Floats) -> float:
 
     ours, theirs = _dot(one, one), _dot(other, other)
     gain = np.clip(np.sqrt(scaled @ ours / (scaled @ theirs + 1e-12)), 1 / _LARGEST_GAIN, _LARGEST_GAIN)
-    agreement = 2 * gain * _dot(one, other) / (ours + gain**2 * theirs + 1e-6)
+    energies = ours + gain**2 * theirs + 1e-6
+    agreement = 2 * gain * _dot(one, other) / energies
     attainable = amounts**2 / (amounts**2 + _NOISE_LEVELS**2)
-    return float(1 - weights @ agreement / (weights @ attainable + 1e-12))
+    mismatch = float(1 - weights @ agreement / (weights @ attainable + 1e-12))
+    # A trimmed copy may have the frames in between, which accounts for up to three quarters of a mismatch.
+    aliased = np.minimum(_ALIASING_GAIN * _dot(aliasing, aliasing) / energies, 1)
+    return max(mismatch - float(weights @ aliased / weights.sum()), mismatch / 4)
+
+
+def _aliasing(pictures: Floats) -> Floats:
+    """The changes at half the frame rate: a gauge of what is too quick for the stored frames to show."""
+    quickest = np.zeros_like(pictures)
+    quickest[1:-1] = (pictures[:-2] + pictures[2:]) / 4 - pictures[1:-1] / 2
+    quickest[::2] *= -1
+    return _changes(quickest)
 
 
 def _changes(pictures: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from datafactory.catalog.duplicates.motion import Alignment, Timeline, align, co
 from datafactory.catalog.groups import Groups
 from datafactory.media.signals import Pictures
 
-VERSION = 1
+VERSION = 2
 Pair = tuple[int, int]
 Candidates = dict[int, list[int]]
 """For each video, others that may hold it, the likeliest first."""
@@ -27,7 +28,6 @@ _CERTAIN = 0.024
 _CHANCE = 0.35
 """Among n takes, the two most alike are seldom closer than this, divided by n."""
 _MISSES = 2
-_LEAD, _RUNNERS_UP = 20, 6
 _FEW_RECORDINGS = 3
 
 
@@ -61,32 +61,40 @@ def same_recordings(
     for a, others in candidates.items():
         others.sort(key=lambda b: -sum(each.correlation for each in alignments[a, b]))
 
+    # Fewer frames a second show less of a motion, so different takes come closer.
+    caution = min((_FASTEST_CLOCK / clock) ** 0.5, 3)
+
     @cache
     def distance(a: int, b: int) -> float:
         beat()
-        return _distance(timelines[a], timelines[b], alignments[a, b], (a, b) in same_scenes)
+        return caution * _distance(timelines[a], timelines[b], alignments[a, b], (a, b) in same_scenes)
 
-    pairs = list(_certain(candidates, distance))
-    pairs += list(_likely(candidates, distance, _Recordings(timelines, pairs)))
-    pairs += list(_without_motion(same_scenes, timelines, _Recordings(timelines, pairs)))
+    # Where nothing moves, the scene decides.
+    pairs = [(a, b) for a, b in same_scenes if not (timelines[a].moving or timelines[b].moving)]
+    pairs += _certain(candidates, distance)
+    pairs += _likely(candidates, distance, _Recordings(timelines, pairs, beat))
+    pairs += _resting_parts(same_scenes, timelines, _Recordings(timelines, pairs, beat))
     return sorted(set(pairs))
 
 
 class _Recordings:
     """Videos grouped by the copies that are known so far."""
 
-    def __init__(self, timelines: Sequence[Timeline], copies: Iterable[Pair]) -> None:
+    def __init__(
+        self, timelines: Sequence[Timeline], copies: Iterable[Pair], beat: Callable[[], None]
+    ) -> None:
         groups = Groups(len(timelines))
         for pair in copies:
             groups.join(*pair)
-        self.groups = np.array(groups.leaders())
-        self._outlines = np.stack([each.outline for each in timelines])
-        self._moving = np.array([bool(each.moving) for each in timelines])
+        leaders, self.groups = np.unique(groups.leaders(), return_inverse=True)
+        outlines = np.stack([timelines[leader].outline for leader in leaders])
+        self._index = Index(outlines, np.arange(len(leaders)), beat)
 
     def count_like(self, a: int, b: int) -> int:
-        """The groups of these two videos, and the others in which something moves before the same scene."""
-        alike = (self._outlines[[a, b]] @ self._outlines.T).max(axis=0) >= _SAME_OUTLINE
-        return len(np.union1d(self.groups[alike & self._moving], self.groups[[a, b]]))
+        """How many groups show the scene of these two videos, with their own. It stops at a few dozen."""
+        own = self.groups[[a, b]]
+        found, nearness = self._index.nearest(own, _NEIGHBOURS)
+        return len(np.union1d(found[nearness >= _SAME_OUTLINE], own))
 
 
 def _certain(candidates: Candidates, distance: Callable[[int, int], float]) -> Iterator[Pair]:
@@ -102,30 +110,27 @@ def _certain(candidates: Candidates, distance: Callable[[int, int], float]) -> I
 def _likely(
     candidates: Candidates, distance: Callable[[int, int], float], known: _Recordings
 ) -> Iterator[Pair]:
-    """A rougher match counts if chance would hardly give it, or if it is far closer than all others."""
+    """A rougher match counts if chance would hardly give it among the recordings of its scene."""
     for a, others in candidates.items():
         likeliest: dict[int, int] = {}
         for b in others:
             likeliest.setdefault(known.groups[b], b)
         likeliest.pop(known.groups[a], None)
-        tried = list(likeliest.values())[:_RUNNERS_UP]
-        closest, b = min(((distance(a, b), b) for b in tried[:_MISSES]), default=(1, a))
-        if closest > _CHANCE / 2:
-            continue
-        if closest <= _CHANCE / known.count_like(a, b) or all(
-            _LEAD * closest <= (1 if each == b else distance(a, each)) for each in tried
-        ):
+        closest, b = min(((distance(a, b), b) for b in islice(likeliest.values(), _MISSES)), default=(1, a))
+        if closest <= _CHANCE / 2 and closest <= _CHANCE / known.count_like(a, b):
             yield a, b
 
 
-def _without_motion(
+def _resting_parts(
     same_scenes: set[Pair], timelines: Sequence[Timeline], known: _Recordings
 ) -> Iterator[Pair]:
-    """Where nothing moves, the scene decides. But an empty road must not join the recordings in which cars pass."""
+    """A video without clear motion may be a part of one that rests as long.
+
+    Not so if the scene has more recordings: an empty road must not join those in which cars pass.
+    """
     for a, b in same_scenes:
         one, other = timelines[a], timelines[b]
-        could_be_part = not one.moves_clearly and other.rests_for(one.ticks)
-        if not (one.moving or other.moving) or (could_be_part and known.count_like(a, b) <= _FEW_RECORDINGS):
+        if not one.moves_clearly and other.rests_for(one.ticks) and known.count_like(a, b) <= _FEW_RECORDINGS:
             yield a, b
 
 
