@@ -88,7 +88,7 @@ class Collector:
         name = self._url_names.get(url) or public_url(url)
         if scheme_of(url) not in ("http", "https"):
             raise ConfigError(
-                f"{origin}: cannot fetch {name}. Give a path, or an http://, https:// or s3:// URL."
+                f"{origin}: cannot fetch {name}. Give a path, or an http://, https://, s3://, gs:// or az:// URL."
             )
         if reason := self._exclusions.reason_for_url(url, name):
             return Listed(name, url=url, problem=reason, skipped=Reason.EXCLUDED)

@@ -37,8 +37,8 @@ class Lookups:
     def _list_while_dense(self, urls: list[str]) -> None:
         if len(urls) < _WORTH_A_PAGE:
             return
-        passed, prefix = 0, os.path.commonprefix(urls)  # noqa: RUF071 (a prefix of keys may end anywhere)
-        for page in objects.pages(prefix, StartAfter=split_address(urls[0])[1][:-1]):
+        passed, folder = 0, os.path.commonprefix(urls).rpartition("/")[0]  # noqa: RUF071 (these are no paths)
+        for page in objects.pages(folder, after=urls[0]):
             before, passed = passed, bisect_right(urls, max(page, default=""))
             self._known.update((url, page[url]) for url in urls[before:passed] if url in page)
             if passed - before < _WORTH_A_PAGE or passed == len(urls):

@@ -6,7 +6,7 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
-from datafactory.storage.bucket import client
+from datafactory.storage.bucket import aws, client
 from datafactory.storage.layout import published_folder
 
 
@@ -26,6 +26,8 @@ def test_a_root_in_a_bucket_has_a_working_folder_beside_the_config(project, tmp_
     assert found.root == tmp_path / ".datafactory-work"
     assert str(published_folder(found, "walks")) == "s3://lab/sets/walks"
     assert str(published_folder(project("root: s3://lab"), "walks")) == "s3://lab/walks"
+    for root in ("gs://lab/sets", "az://lab/sets"):
+        assert str(published_folder(project(f"root: {root}"), "walks")) == f"{root}/walks"
     assert project("root: s3://lab\nworkdir: fast").root == tmp_path / "fast"
 
 
@@ -42,7 +44,8 @@ def test_the_environment_overrides_the_root_and_the_working_folder(project, tmp_
 @pytest.mark.parametrize(
     ("head", "words"),
     [
-        ("root: gs://lab/sets", "or s3://bucket/prefix"),
+        ("root: ftp://lab/sets", "must be a folder, or .*s3://"),
+        ("root: az://lab/sets?sv=1&sig=hunter2", "holds a login"),
         ("root: s3:///sets", "does not name a bucket"),
         ("root: s3://lab\nworkdir: s3://lab/work", "workdir.*must be a folder"),
         ("root: s3://me:hunter2@lab/sets", "holds a login"),
@@ -57,7 +60,7 @@ def test_a_wrong_address_is_refused_without_repeating_its_secret(project, head, 
 
 
 def test_a_missing_extra_names_what_to_install(monkeypatch):
-    monkeypatch.setattr(client, "find_spec", lambda name: None)
+    monkeypatch.setattr(aws, "find_spec", lambda name: None)
     monkeypatch.setitem(sys.modules, "botocore.session", None)
     with pytest.raises(ConfigError, match=r'pip install "\.\[s3\]"'):
-        client.connect("lab")
+        client.connect("s3://lab")

@@ -26,25 +26,25 @@ SEQUENCES = {
 
 
 class Prefix:
-    def __init__(self, client, name):
-        self.client, self.name, self.url = client, name, f"s3://{BUCKET}/{name}"
+    def __init__(self, client, name, bucket=BUCKET):
+        self.client, self.name, self.bucket, self.url = client, name, bucket, f"s3://{bucket}/{name}"
 
     def put(self, files):
         def put(key):
-            self.client.put_object(Bucket=BUCKET, Key=f"{self.name}/{key}", Body=files[key])
+            self.client.put_object(Bucket=self.bucket, Key=f"{self.name}/{key}", Body=files[key])
 
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(put, files))
 
     def get(self, key):
-        return self.client.get_object(Bucket=BUCKET, Key=f"{self.name}/{key}")["Body"].read()
+        return self.client.get_object(Bucket=self.bucket, Key=f"{self.name}/{key}")["Body"].read()
 
     def delete(self, key):
-        self.client.delete_object(Bucket=BUCKET, Key=f"{self.name}/{key}")
+        self.client.delete_object(Bucket=self.bucket, Key=f"{self.name}/{key}")
 
     def etags(self, under=""):
         pages = self.client.get_paginator("list_objects_v2").paginate(
-            Bucket=BUCKET, Prefix=f"{self.name}/{under}"
+            Bucket=self.bucket, Prefix=f"{self.name}/{under}"
         )
         found = (each for page in pages for each in page.get("Contents", ()))
         return {each["Key"][len(self.name) + 1 :]: each["ETag"] for each in found}

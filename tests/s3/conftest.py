@@ -42,7 +42,6 @@ def gate(server, monkeypatch):
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     yield opened
-    opened.shutdown()
     opened.server_close()
 
 

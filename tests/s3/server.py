@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import ssl
 import subprocess
 import threading
 import time
@@ -18,6 +19,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 KEY, SECRET = "AKIATESTWRITER000001", "writer/secret+0123456789abcdefghijklmnop"
 READER_KEY, READER_SECRET = "AKIATESTREADER000002", "reader/secret+0123456789abcdefghijklmnop"
 REGION, BUCKET = "us-east-1", "lab"
+PUBLIC_BUCKET, OPEN_BUCKET = "public", "open"
+"""Anyone may read these, and write the second."""
 
 
 @contextmanager
@@ -30,6 +33,8 @@ def seaweedfs(weed, folder):
             ("reader", READER_KEY, READER_SECRET, ["Read", "List"]),
         )
     ]
+    rights = [f"{right}:{name}" for right in ("Read", "List") for name in (PUBLIC_BUCKET, OPEN_BUCKET)]
+    identities.append({"name": "anonymous", "actions": [*rights, f"Write:{OPEN_BUCKET}"]})
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     port = random.randrange(10_000, 20_000, 4)
     options = (
@@ -53,6 +58,8 @@ def seaweedfs(weed, folder):
         while not _ready(client):
             assert process.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
             time.sleep(0.1)
+        client.create_bucket(Bucket=PUBLIC_BUCKET)
+        client.create_bucket(Bucket=OPEN_BUCKET)
         yield port, client
     finally:
         process.kill()
@@ -73,7 +80,7 @@ class Request(NamedTuple):
     method: str
     key: str
     query: str
-    sent_bytes: int
+    body: bytes
     is_copy: bool
 
     @property
@@ -82,16 +89,28 @@ class Request(NamedTuple):
 
 
 class Gate(ThreadingHTTPServer):
-    """Passes requests on. `before(request, headers)` may look or wait, and returns True to cut the line."""
+    """Passes requests on, over TLS if it is given a certificate and its key.
+
+    `before(request, headers)` may look or wait. It returns True to cut the line, or a status and code to refuse with.
+    """
 
     request_queue_size = 256
 
-    def __init__(self, port):
+    def __init__(self, port, certificate=None):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.upstream, self.url = port, f"http://127.0.0.1:{self.server_port}"
+        self.upstream, self.url = port, f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.requests, self.before = [], None
+        self.answer = lambda name, value: [(name, value)]  # What each header of an answer becomes.
         self.most_bytes = None  # Longer answers break off here.
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
 
     def handle_error(self, request, client_address):
         """Killed clients hang up."""
@@ -129,9 +148,11 @@ class _Relay(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path, _, query = self.path.partition("?")
         key = unquote(path[1:].partition("/")[2])
-        request = Request(self.command, key, query, len(body), "x-amz-copy-source" in self.headers)
-        if self.server.before and self.server.before(request, self.headers):
+        request = Request(self.command, key, query, body, "x-amz-copy-source" in self.headers)
+        if verdict := self.server.before and self.server.before(request, self.headers):
             self.close_connection = True
+            if verdict is not True:
+                self.refuse(*verdict)
             return
         self.server.requests.append(request)
         self.upstream = self.upstream or http.client.HTTPConnection("127.0.0.1", self.server.upstream)
@@ -142,10 +163,19 @@ class _Relay(BaseHTTPRequestHandler):
         for name, value in response.getheaders():
             if name.lower() == "transfer-encoding":
                 name, value = "Content-Length", len(content)
-            self.send_header(name, value)
+            for header in self.server.answer(name, value):
+                self.send_header(*header)
         self.end_headers()
         self.wfile.write(sent := content[: self.server.most_bytes])
         self.close_connection |= len(sent) < len(content)
+
+    def refuse(self, status, code):
+        content = f"<Error><Code>{code}</Code></Error>".encode()
+        self.send_response_only(status)
+        self.send_header("Content-Length", len(content))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
 
     def finish(self):
         super().finish()

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.storage.bucket import objects, transfers
-from datafactory.storage.bucket.client import BucketError
+from datafactory.storage.bucket import aws, objects, transfers
+from datafactory.storage.bucket.errors import BucketError
 from datafactory.storage.remote import lease
 from tests.s3.bucket import IMAGES, photos
 from tests.s3.server import KEY, READER_KEY, READER_SECRET, SECRET
@@ -79,7 +79,7 @@ def test_the_next_build_goes_on_after_an_outage(lab, gate, moment, rows_meanwhil
     lab.build()
     lab.add("b.mp4")
     gate.fail_from(lambda request: request.writes and moment in request.key)
-    with pytest.raises(BucketError, match=r"Cannot (reach|commit) s3://"):
+    with pytest.raises(BucketError, match=r"Cannot reach s3://"):
         lab.build()
     assert len(lab.table()) == rows_meanwhile and lab.receipt["version"] == 1
 
@@ -163,7 +163,7 @@ def test_a_writer_that_lost_its_lease_while_cut_off_writes_nothing(lab, gate, mo
 
 def test_a_server_that_ignores_conditions_is_refused(lab, gate, monkeypatch):
     put = lease.objects.put
-    monkeypatch.setattr(lease.objects, "put", lambda url, content, **_: put(url, content))
+    monkeypatch.setattr(lease.objects, "put", lambda url, content, *_: put(url, content))
     lab.add("a.mp4")
     with pytest.raises(ConfigError, match="ignores conditional writes"):
         lab.build()
@@ -172,6 +172,7 @@ def test_a_server_that_ignores_conditions_is_refused(lab, gate, monkeypatch):
 
 def test_a_large_file_moves_in_parts_and_appears_whole_or_not_at_all(tmp_path, prefix, gate, monkeypatch):
     monkeypatch.setattr(transfers, "PART_BYTES", 5 << 20)
+    monkeypatch.setattr(aws, "COPY_PART_BYTES", 5 << 20)
     (file := tmp_path / "large").write_bytes(content := np.random.default_rng(0).bytes(11 << 20))
     gate.fail_from(lambda request: "partNumber=3" in request.query)
     with pytest.raises(BucketError):
@@ -179,6 +180,7 @@ def test_a_large_file_moves_in_parts_and_appears_whole_or_not_at_all(tmp_path, p
     assert not prefix.etags()
 
     gate.before = None
+    assert prefix.client.list_multipart_uploads(Bucket="lab", Prefix=prefix.name)["Uploads"]
     transfers.abort_unfinished(f"{prefix.url}/")
     assert not prefix.client.list_multipart_uploads(Bucket="lab", Prefix=prefix.name).get("Uploads")
     transfers.upload(file, f"{prefix.url}/one", "hash")
@@ -187,13 +189,16 @@ def test_a_large_file_moves_in_parts_and_appears_whole_or_not_at_all(tmp_path, p
         f"{prefix.url}/two", prefix.etags()["two"].strip('"'), len(content)
     )
     assert prefix.get("two") == content == (tmp_path / fetched).read_bytes()
+    assert {objects.head(f"{prefix.url}/{name}").sha256 for name in ("one", "two")} == {"hash"}
+    assert sum(each.is_copy for each in gate.requests) == 3
 
 
-def test_an_answer_that_breaks_off_is_resumed(prefix, gate):
+def test_an_answer_that_breaks_off_is_resumed(prefix, gate, monkeypatch):
+    monkeypatch.delenv("AWS_MAX_ATTEMPTS")
     prefix.put({"large": (content := np.random.default_rng(0).bytes(4 << 20))})
     gate.most_bytes = 3 << 19
     assert objects.read(f"{prefix.url}/large") == content and len(gate.downloads()) > 1
-    assert objects.read(f"{prefix.url}/large", Range="bytes=-3000000") == content[-3_000_000:]
+    assert objects.read(f"{prefix.url}/large", (1000, 3_000_000)) == content[1000:3_000_000]
 
 
 def test_wrong_credentials_are_named_and_appear_in_no_output(lab, monkeypatch):
@@ -234,4 +239,4 @@ def test_a_missing_bucket_is_named_and_not_made(lab, monkeypatch):
     monkeypatch.setenv("DATAFACTORY_ROOT", "s3://no-such-bucket/out")
     with pytest.raises(ConfigError, match="bucket of s3://no-such-bucket does not exist"):
         lab.build()
-    assert [each["Name"] for each in lab.prefix.client.list_buckets()["Buckets"]] == ["lab"]
+    assert [each["Name"] for each in lab.prefix.client.list_buckets()["Buckets"]] == ["lab", "open", "public"]

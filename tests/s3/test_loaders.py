@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 import zarr
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders import ClipDataset, ImageDataset, SequenceDataset, collate_sequences
 from datafactory.sequences import load_folds, read_csd
+from datafactory.storage.bucket import objects
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 from tests.s3.server import KEY, READER_KEY, READER_SECRET, SECRET
 
@@ -40,7 +41,10 @@ def test_clips_equal_local_ones_and_stay_on_their_version_in_workers(lab):
     assert torch.equal(frames(dataset, num_workers=2, multiprocessing_context="fork"), expected)
     assert torch.equal(frames(dataset, num_workers=1, multiprocessing_context="spawn"), expected)
     assert torch.equal(frames(clips(f"{lab.url}/val.lance", version=1)), expected)
-    assert len(clips(f"{lab.url}/train.lance")) == 4
+    current = clips(f"{lab.url}/train.lance")
+    assert len(current) == 4 and torch.equal(
+        frames(current), frames(clips(lab.locally().out / "train.lance"))
+    )
     assert KEY.encode() not in pickle.dumps(dataset) and SECRET.encode() not in pickle.dumps(dataset)
 
 
@@ -60,17 +64,47 @@ def test_images_equal_local_ones_and_stay_on_their_version_in_workers(lab):
     assert len(ImageDataset(f"{lab.url}/16x16/train.zarr", version=2)) == 4
 
 
-def test_a_batch_of_images_is_read_with_concurrent_requests_and_neighbours_share_one(lab, gate):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_batch_of_images_is_read_with_concurrent_requests_and_neighbours_share_one(lab, gate, workers):
     lab.write(photos(*(f"cat/{number}" for number in range(12)))).configure(IMAGES).build()
     dataset = ImageDataset(f"{lab.url}/16x16/train.zarr")
     expected = lab.group()["images"][:]
     dataset[0]
     gate.requests.clear()
     together = threading.Barrier(4, timeout=20)  # It opens only when four requests are in flight.
-    gate.before = lambda *_: together.wait() < 0
+    gate.before = lambda request, _: bool(request.key) and together.wait() < 0
     indices = [9, 0, 1, 2, 4, 4, 11]
-    found = np.stack([image for image, _ in dataset.__getitems__(indices)])
-    assert np.array_equal(found, expected[indices]) and len(gate.requests) == 4
+    ((found, _),) = DataLoader(dataset, batch_sampler=[indices], num_workers=workers)
+    assert np.array_equal(found, expected[indices]) and len([each for each in gate.requests if each.key]) == 4
+
+
+class OpensInWorker(Dataset):
+    def __init__(self, function):
+        self.function = function
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, _):
+        return self.function()
+
+
+def in_forked_worker(function):
+    (found,) = DataLoader(
+        OpensInWorker(function), None, num_workers=1, multiprocessing_context="fork", timeout=60
+    )
+    return found
+
+
+def test_a_forked_worker_opens_a_dataset_that_its_parent_has_opened_too(lab):
+    lab.add("a.mp4")
+    lab.build()
+    expected = frames(clips(f"{lab.url}/train.lance"))
+    lab.configure(jpeg_quality=50).build()
+    assert torch.equal(in_forked_worker(lambda: frames(clips(f"{lab.url}/train.lance", version=1))), expected)
+    with pytest.raises(DataFactoryError, match="spawn"):
+        in_forked_worker(lambda: objects.put(f"{lab.url}/note", b""))
+    assert len(clips(f"{lab.url}/train.lance")) == 2
 
 
 def test_sequences_equal_local_ones_and_stay_on_their_version_in_workers(lab):
@@ -105,6 +139,8 @@ def test_a_zarr_group_made_elsewhere_is_read(prefix, tmp_path):
         }
     )
     assert np.array_equal(pixels(ImageDataset(f"{prefix.url}/theirs.zarr")), images)
+    assert np.array_equal(pixels(ImageDataset(f"{prefix.url}/theirs.zarr"), num_workers=1), images)
+    assert np.array_equal(in_forked_worker(lambda: pixels(ImageDataset(f"{prefix.url}/theirs.zarr"))), images)
 
 
 def test_a_prefix_that_is_copied_to_a_disk_opens_there(lab, gate):
@@ -128,7 +164,7 @@ def test_a_loader_takes_up_new_credentials_and_repeats_none(lab, gate, monkeypat
     assert signers and all(READER_KEY in each for each in signers)
 
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "revoked")
-    with pytest.raises(DataFactoryError, match="Cannot read frames") as caught:
+    with pytest.raises(DataFactoryError, match="credentials are wrong") as caught:
         dataset[0]
     assert READER_KEY not in str(caught.value)
 

@@ -8,7 +8,7 @@ from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
 from datafactory.ingest.suffixes import VIDEO_SUFFIXES
 from datafactory.orchestration import automation
-from datafactory.storage.bucket.client import BucketError
+from datafactory.storage.bucket.errors import BucketError
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
 pytestmark = pytest.mark.s3
@@ -16,6 +16,7 @@ TREE = [
     "v/a.mp4",
     "v/a.json",
     "v/a-b/c.MOV",
+    "v/a-b/e.mp4",
     "v/a/b #1 100%+é.mp4",
     "v/.cache/x.mp4",
     "v/b.xyz",
@@ -60,7 +61,9 @@ def test_a_bucket_is_listed_as_the_same_files_on_a_disk_are(lab, prefix):
                 entry
             )
     found = listing(f"{prefix.url}/v", exclude=[f"{prefix.url}/v/a/", f"{prefix.url}/v/*.mp4"])
-    assert [each.name for each in found.sources] == [f"{prefix.url}/v/a-b/c.MOV"]
+    assert [each.name for each in found.sources] == [
+        f"{prefix.url}/v/a-b/{name}" for name in ("c.MOV", "e.mp4")
+    ]
 
 
 def test_more_than_a_page_of_keys_is_listed_and_a_manifest_of_them_takes_few_requests(prefix, gate, tmp_path):

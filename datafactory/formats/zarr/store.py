@@ -16,7 +16,6 @@ from zarr.codecs import BytesCodec, ShardingCodec
 from datafactory.errors import BadInput
 from datafactory.formats.zarr.shards import index_bytes, read_index
 from datafactory.media.image.geometry import Size
-from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.bucket.ranges import Span, read_spans
 from datafactory.storage.bucket.threads import for_each
@@ -147,7 +146,7 @@ class ZarrSplit:
 
 def _tail(path: Path, size_bytes: int) -> bytes:
     if isinstance(path, BucketPath):
-        return objects.read(str(path), Range=f"bytes=-{size_bytes}")
+        return path.read_tail(size_bytes)
     with open(path, "rb") as file:
         file.seek(-size_bytes, os.SEEK_END)
         return file.read()

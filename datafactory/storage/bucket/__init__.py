@@ -1,1 +1,1 @@
-"""S3 object storage. The client library is imported only when a bucket is first used."""
+"""Object storage: S3, Google Cloud Storage and Azure, through obstore."""

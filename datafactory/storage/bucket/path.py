@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple, cast
 
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.address import SCHEME, is_s3, split_address
+from datafactory.storage.bucket.address import is_s3, split_address
 from datafactory.storage.bucket.objects import Stat
 from datafactory.storage.bucket.transfers import Copies
 
@@ -30,11 +30,12 @@ class BucketPath:
     """
 
     bucket: str
+    """With its scheme: `s3://lab`."""
     key: PurePosixPath
     home: Home | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return f"{SCHEME}{self.bucket}{self.key}".removesuffix("/")
+        return f"{self.bucket}{self.key}".removesuffix("/")
 
     def __fspath__(self) -> str:
         stat = self.stat()
@@ -92,15 +93,13 @@ class BucketPath:
         return objects.head(str(self)) is not None
 
     def is_dir(self) -> bool:
-        return any(objects.pages(f"{self}/", MaxKeys=1))
+        return objects.is_folder(str(self))
 
     def exists(self) -> bool:
         return self.is_dir() or self.is_file()
 
     def iterdir(self) -> Iterator["BucketPath"]:
-        prefix = f"{self}/"
-        urls = (url for page in objects.pages(prefix, Delimiter="/") for url in page if url != prefix)
-        return (self / url[len(prefix) :] for url in urls)
+        return (self / name for name in objects.children(str(self)))
 
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
         """The entries of this one folder whose names match."""
@@ -112,7 +111,12 @@ class BucketPath:
         return open(self, mode, **options)
 
     def read_bytes(self) -> bytes:
-        return objects.read(str(self))
+        return bytes(objects.read(str(self)))
+
+    def read_tail(self, size_bytes: int) -> bytes:
+        """The last bytes. Azure cannot count from the end, so this asks for the size first."""
+        stop = self.stat().st_size
+        return bytes(objects.read(str(self), (max(stop - size_bytes, 0), stop))) if stop else b""
 
     def read_text(self, encoding: str = "utf-8") -> str:
         return self.read_bytes().decode(encoding)
@@ -122,7 +126,7 @@ class BucketPath:
 
 
 def locate(location: str | os.PathLike[str], home: Home | None = None) -> Path:
-    """An absolute `Path`, or for an `s3://` address the `BucketPath` that stands in for one."""
+    """An absolute `Path`, or for a bucket's address the `BucketPath` that stands in for one."""
     if isinstance(location, BucketPath):
         return cast(Path, location)
     if not is_s3(location):

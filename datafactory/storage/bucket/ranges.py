@@ -37,7 +37,7 @@ def _read_run(run: list[Span]) -> None:
     url, start, _ = run[0]
     stop = max(span.offset + len(span.target) for span in run)
     try:
-        content = memoryview(objects.read(url, Range=f"bytes={start}-{stop - 1}"))
+        content = objects.read(url, (start, stop))
     except FileNotFoundError:
         raise BadInput(f"{url} is gone. Was this version deleted, or freed by `datafactory gc`?") from None
     if len(content) != stop - start:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from datafactory.storage.bucket.client import CONNECTIONS
-
 In = TypeVar("In")
 Out = TypeVar("Out")
 _QUEUED_PER_THREAD = 16
@@ -15,7 +13,7 @@ _caller = threading.local()
 
 
 def concurrently(
-    function: Callable[[In], Out], items: Iterable[In], threads: int = CONNECTIONS
+    function: Callable[[In], Out], items: Iterable[In], threads: int = 32
 ) -> Generator[Out, None, None]:
     """The results, in order.
 
@@ -27,9 +25,8 @@ def concurrently(
     chain = (errors, *getattr(_caller, "chain", ()))
 
     def guarded(item: In) -> Out:
-        for stopped in filter(None, chain):
-            raise stopped[0]
         _caller.chain = chain
+        raise_if_stopped()
         try:
             return function(item)
         except BaseException as error:
@@ -46,6 +43,12 @@ def concurrently(
     finally:
         errors.append(CancelledError())
         pool.shutdown(cancel_futures=True)
+
+
+def raise_if_stopped() -> None:
+    """In a function that `concurrently` runs: end it, if another item has failed or the caller has left."""
+    for errors in filter(None, getattr(_caller, "chain", ())):
+        raise errors[0]
 
 
 def for_each(function: Callable[[In], object], items: Iterable[In]) -> None:

@@ -5,75 +5,59 @@ import os
 import re
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from datafactory.storage.bucket import objects
+from datafactory.storage.bucket import aws, objects
 from datafactory.storage.bucket.address import split_address
-from datafactory.storage.bucket.client import Conflict, connect, explained
+from datafactory.storage.bucket.client import connect
+from datafactory.storage.bucket.errors import Conflict, explained
 from datafactory.storage.bucket.objects import Stat
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.bucket.threads import concurrently, raise_if_stopped
 
-PART_BYTES = 32 << 20
+PART_BYTES = 8 << 20
 _PARTS_AT_ONCE = 8
 _MOST_PARTS = 10_000
-_in_memory = threading.Semaphore(_PARTS_AT_ONCE)
+_large_files = threading.Semaphore(4)
+"""Each has its running parts in memory."""
 _SUFFIX = re.compile(r"\.\w{1,16}$", re.ASCII)
 
 
 def upload(path: Path, url: str, sha256: str) -> None:
-    def send(first: int, count: int, **part: Any) -> str:
-        with _in_memory, open(path, "rb") as file:
-            file.seek(first)
-            return objects.call("upload_part", url, Body=file.read(count), **part)["ETag"]
+    """The object appears whole at the end, or not at all."""
+    (bucket, key), size_bytes, noted = split_address(url), path.stat().st_size, {"sha256": sha256}
+    store, part_bytes = connect(bucket).store(slow=True), max(PART_BYTES, -(-size_bytes // _MOST_PARTS))
 
-    if (size_bytes := path.stat().st_size) > PART_BYTES:
-        _in_parts(url, size_bytes, sha256, send)
-    else:
-        with open(path, "rb") as file:
-            objects.call("put_object", url, Body=file, Metadata={"sha256": sha256})
+    def parts() -> Iterator[bytes]:
+        while part := file.read(part_bytes):
+            raise_if_stopped()
+            yield part
+
+    with open(path, "rb") as file, explained(url):
+        if size_bytes <= PART_BYTES:
+            store.put(key, file.read(), attributes=noted, use_multipart=False)
+            return
+        with _large_files:
+            store.put(key, parts(), attributes=noted, chunk_size=part_bytes, max_concurrency=_PARTS_AT_ONCE)
 
 
 def copy(source: str, url: str, size_bytes: int, sha256: str) -> None:
     """The server does the copying, so no data crosses the network."""
-    origin = dict(zip(("Bucket", "Key"), split_address(source), strict=True))
-
-    def send(first: int, count: int, **part: Any) -> str:
-        span = f"bytes={first}-{first + count - 1}"
-        done = objects.call("upload_part_copy", url, CopySource=origin, CopySourceRange=span, **part)
-        return done["CopyPartResult"]["ETag"]
-
-    if size_bytes > PART_BYTES:
-        _in_parts(url, size_bytes, sha256, send)
+    (bucket, key), source_key = split_address(url), split_address(source)[1]
+    connection = connect(bucket)
+    if connection.aws and size_bytes > aws.COPY_PART_BYTES:
+        connection.aws.copy_in_parts(source_key, key, size_bytes, {"sha256": sha256})
     else:
-        noted = {"Metadata": {"sha256": sha256}, "MetadataDirective": "REPLACE"}
-        objects.call("copy_object", url, CopySource=origin, **noted)
-
-
-def _in_parts(url: str, size_bytes: int, sha256: str, send: Callable[..., str]) -> None:
-    """The object appears whole at the end, or not at all."""
-    part_bytes = max(PART_BYTES, -(-size_bytes // _MOST_PARTS))
-    upload_id = objects.call("create_multipart_upload", url, Metadata={"sha256": sha256})["UploadId"]
-
-    def send_part(first: int) -> dict[str, Any]:
-        number = first // part_bytes + 1
-        etag = send(first, min(part_bytes, size_bytes - first), UploadId=upload_id, PartNumber=number)
-        return {"PartNumber": number, "ETag": etag}
-
-    parts = list(concurrently(send_part, range(0, size_bytes, part_bytes), _PARTS_AT_ONCE))
-    objects.call("complete_multipart_upload", url, UploadId=upload_id, MultipartUpload={"Parts": parts})
+        with explained(url):
+            connection.store(slow=True).copy(source_key, key)
 
 
 def abort_unfinished(prefix: str) -> None:
-    """Drop the parts of uploads that were cut off. They are billed, and no listing of objects shows them."""
+    """Drop the parts of S3 uploads that were cut off. They are billed, and no listing of objects shows them."""
     bucket, key = split_address(prefix)
-    client = connect(bucket).client
-    with explained(prefix):
-        for page in client.get_paginator("list_multipart_uploads").paginate(Bucket=bucket, Prefix=key):
-            for each in page.get("Uploads", ()):
-                client.abort_multipart_upload(Bucket=bucket, Key=each["Key"], UploadId=each["UploadId"])
+    if settings := connect(bucket).aws:
+        settings.abort_uploads(key)
 
 
 class Copies:
@@ -132,19 +116,19 @@ class Copies:
 
 
 def _download(url: str, etag: str, size_bytes: int, target: Path) -> None:
-    same = {"IfMatch": f'"{etag}"'}
-
     def fetch_part(first: int) -> int:
-        last = min(first + PART_BYTES, size_bytes) - 1
-        part = {"Range": f"bytes={first}-{last}"} if size_bytes > PART_BYTES else {}
+        part = objects.read(url, (first, min(first + PART_BYTES, size_bytes)), etag)
         with open(target, "r+b") as file:
             file.seek(first)
-            return sum(map(file.write, objects.blocks(url, **same, **part)))
+            return file.write(part)
 
-    target.touch()
-    parts = range(0, size_bytes, PART_BYTES)
-    sizes = concurrently(fetch_part, parts, _PARTS_AT_ONCE) if parts[1:] else map(fetch_part, parts)
-    if sum(sizes) != size_bytes:
+    if size_bytes <= PART_BYTES:
+        fetched_bytes = target.write_bytes(objects.read(url, etag=etag))
+    else:
+        target.touch()
+        with _large_files:
+            fetched_bytes = sum(concurrently(fetch_part, range(0, size_bytes, PART_BYTES), _PARTS_AT_ONCE))
+    if fetched_bytes != size_bytes:
         raise Conflict(f"{url} changed while it was being fetched.")
 
 

@@ -1,9 +1,12 @@
-"""A read-only Zarr store on our connection, so that zarr-python has the same credentials and errors."""
+"""A read-only Zarr store on our requests.
+
+Zarr's own `ObjectStore` calls obstore directly, so it hangs in a forked DataLoader worker.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 
-from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
+from zarr.abc.store import ByteRequest, RangeByteRequest, Store, SuffixByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from datafactory.storage.bucket import objects
@@ -27,9 +30,8 @@ class BucketStore(Store):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        part = {"Range": f"bytes={_span(byte_range)}"} if byte_range else {}
         try:
-            content = await asyncio.to_thread(objects.read, str(self.folder / key), **part)
+            content = await asyncio.to_thread(_read, self.folder / key, byte_range)
         except FileNotFoundError:
             return None
         return prototype.buffer.from_bytes(content)
@@ -61,7 +63,12 @@ class BucketStore(Store):
             yield entry.name
 
 
-def _span(part: ByteRequest) -> str:
-    if isinstance(part, RangeByteRequest):
-        return f"{part.start}-{part.end - 1}"
-    return f"{part.offset}-" if isinstance(part, OffsetByteRequest) else f"-{part.suffix}"
+def _read(path: BucketPath, part: ByteRequest | None) -> bytes:
+    if part is None:
+        return path.read_bytes()
+    if isinstance(part, SuffixByteRequest):
+        return path.read_tail(part.suffix)
+    span = (
+        (part.start, part.end) if isinstance(part, RangeByteRequest) else (part.offset, path.stat().st_size)
+    )
+    return bytes(objects.read(str(path), span))

@@ -1,9 +1,11 @@
 """Where one dataset's objects are. It is the layout of a local root, with a few objects more."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.path import BucketPath
+from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.layout import RECEIPT, STATE
 
 
@@ -30,8 +32,9 @@ class Places:
 
     def kept_numbers(self) -> list[int]:
         """A version exists from the moment that its receipt does."""
-        places = (key.partition("/") for key in objects.walk(self.versions))
-        return sorted(int(number) for number, _, name in places if name == RECEIPT and number.isdigit())
+        numbers = sorted(int(name) for name in objects.children(str(self.versions)) if name.isdigit())
+        exists = concurrently(lambda number: (self.kept(number) / RECEIPT).is_file(), numbers)
+        return list(compress(numbers, exists))
 
     def _state(self, part: str) -> BucketPath:
         return self.folder.parent / STATE / part / self.folder.name

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.client import BucketError, Conflict
+from datafactory.storage.bucket.errors import BucketError, Conflict
+from datafactory.storage.bucket.objects import Revision
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.files import write_atomically
 from datafactory.storage.layout import Layout
@@ -27,7 +28,8 @@ class Lease:
     def __init__(self, folder: BucketPath, layout: Layout) -> None:
         self._folder, self._url = folder, str(Places(folder).lease)
         self._note = layout.locks / f"{folder.name}.lease"
-        self._token, self._etag, self._renewed_at = uuid.uuid4().hex, "", 0.0
+        self._token, self._renewed_at = uuid.uuid4().hex, 0.0
+        self._revision: Revision | None = None
         self._writing, self._released = threading.RLock(), threading.Event()
 
     def acquire(self, on_wait: Callable[[str], None]) -> None:
@@ -40,15 +42,15 @@ class Lease:
     def try_acquire(self) -> str | None:
         """Take the lease, or return the name of the machine that holds it."""
         while True:
-            held, etag, age_seconds = self._read()
+            held, revision, written_ns = self._read()
             # The local lock is ours, so a holder that this working folder has noted is dead.
             noted = self._note.read_text() if self._note.exists() else None
-            if held.get("token") and age_seconds <= LEASE_SECONDS and noted != self._signed(held["token"]):
+            if held.get("token") and noted != self._signed(held["token"]) and self._is_recent(written_ns):
                 return str(held.get("machine"))
             self._note.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self._note, self._signed(self._token).encode())
             with suppress(Conflict):
-                self._write(self._token, etag)
+                self._write(self._token, revision)
                 break
         self._require_conditions()
         threading.Thread(target=self._keep_alive, daemon=True).start()
@@ -59,7 +61,7 @@ class Lease:
         with self._writing:
             if not 0 <= time.time() - self._renewed_at < LEASE_SECONDS / 6:
                 try:
-                    self._write(self._token, self._etag)
+                    self._write(self._token, self._revision)
                 except Conflict:
                     raise DataFactoryError(
                         f"Another build took over {self._folder} while this one was out of touch. "
@@ -69,7 +71,7 @@ class Lease:
     def release(self) -> None:
         self._released.set()
         with self._writing, suppress(DataFactoryError):  # Then it runs out by itself.
-            self._write(None, self._etag)
+            self._write(None, self._revision)
 
     def _keep_alive(self) -> None:
         while not self._released.wait(LEASE_SECONDS / 12):
@@ -77,22 +79,27 @@ class Lease:
                 if not self._released.is_set():
                     self.require()
 
-    def _read(self) -> tuple[dict[str, str], str | None, float]:
+    def _read(self) -> tuple[dict[str, str], Revision | None, int]:
         try:
-            content, etag, age_seconds = objects.read_with_age(self._url)
+            content, revision, stat = objects.read_revision(self._url)
         except FileNotFoundError:
             return {}, None, 0
-        return json.loads(content), etag, age_seconds
+        return json.loads(content), revision, stat.st_mtime_ns
 
-    def _write(self, token: str | None, etag: str | None) -> None:
+    def _is_recent(self, written_ns: int) -> bool:
+        """By the server's clock alone, which a new object's time shows."""
+        clock = Places(self._folder).lease.with_name(f".{self._folder.name}.clock")
+        clock.write_bytes(uuid.uuid4().bytes)
+        return clock.stat().st_mtime_ns - written_ns <= LEASE_SECONDS * 1e9
+
+    def _write(self, token: str | None, revision: Revision | None) -> None:
         began = time.time()  # A monotonic clock stands still while a laptop sleeps.
         fields = {"datafactory_format": 1, "token": token, "machine": socket.gethostname(), "time": began}
-        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
         try:
-            self._etag = objects.put(self._url, json.dumps(fields).encode(), **condition)
+            self._revision = objects.put(self._url, json.dumps(fields).encode(), revision or "create")
         except (Conflict, FileNotFoundError):
             held, latest, _ = self._read()
-            if held.get("token") != self._token or latest == etag:
+            if held.get("token") != self._token or latest == revision:
                 raise Conflict(self._url) from None
             self._write(token, latest)  # An earlier write of ours arrived, though its answer did not.
         else:
@@ -101,7 +108,7 @@ class Lease:
     def _require_conditions(self) -> None:
         """Some servers ignore a condition, and would let every writer hold the lease."""
         try:
-            objects.put(self._url, b"{}", IfNoneMatch="*")
+            objects.put(self._url, b"{}", "create")
         except Conflict:
             return
         except BucketError:

@@ -5,13 +5,13 @@ folder. Writing the receipt there makes the version exist. Exposing it then need
 and can be repeated, so any later build completes a publish that was cut off.
 """
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from datafactory.storage import tables
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.client import BucketError
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.files import sha256_of, walk_files
 from datafactory.storage.inventory import damaged_files, read_inventory
@@ -23,7 +23,6 @@ from datafactory.storage.remote.inventory import suspicion
 from datafactory.storage.remote.layout import Places, is_table_data
 from datafactory.storage.remote.lease import Lease
 from datafactory.storage.remote.shipping import Parcel, Report, Shipper
-from datafactory.storage.remote.tables import lance_errors
 from datafactory.storage.remote.zarr_switch import METADATA, is_chunk, respell
 
 
@@ -63,7 +62,7 @@ class BucketPublisher(Publisher):
         self._upload(staged, kept, damaged)
         receipt.write(staged)
         self._lease.require()
-        objects.put(str(kept / RECEIPT), (staged / RECEIPT).read_bytes(), IfNoneMatch="*")
+        objects.put(str(kept / RECEIPT), (staged / RECEIPT).read_bytes(), "create")
         receipt = self._expose(receipt.version, claims, damaged)
 
         for output in receipt.outputs:  # The card and the next build read these.
@@ -130,8 +129,7 @@ class BucketPublisher(Publisher):
         self._withdraw(claims.outputs.difference(receipt.outputs))
         for output in (output for output in receipt.outputs if output.endswith(".lance")):
             self._lease.require()
-            with lance_errors(f"Cannot commit {self.folder / output}", BucketError):
-                receipt.tables[output] = tables.commit(self._kept(version) / output, self.folder / output)
+            receipt.tables[output] = tables.commit(self._kept(version) / output, self.folder / output)
         copy_over({name for name, _, _ in rows} - chunks - groups)
         copy_over(groups)
 
@@ -145,12 +143,17 @@ class BucketPublisher(Publisher):
     def _withdraw(self, outputs: set[str]) -> None:
         """What makes an output readable goes first. A table's data stays for the kept versions, until `gc`."""
         names = [name for name in inside(objects.walk(self._bucket), outputs) if not is_table_data(name)]
-        # Lance names its newest manifest lowest, so this order never uncovers an older version.
-        names.sort(key=lambda name: (not is_chunk(name), -name.count("/"), name), reverse=True)
-        self._lease.require()
-        objects.delete([str(self._bucket / name) for name in names])
+        # Lance names its newest manifest lowest. It outlasts the others, so that no older version is uncovered.
+        manifests = sorted((name for name in names if name.endswith(".manifest")), reverse=True)
+        newest = {output_of(name): name for name in manifests}.values()
+        groups = [name for name in names if name == f"{output_of(name)}/{METADATA}"]
+        left = set(names)
+        for step in (set(manifests).difference(newest), {*newest, *groups}, left):
+            self._lease.require()
+            objects.delete([str(self._bucket / name) for name in step])
+            left -= step
 
-    def _refuse_foreign(self, outputs: list[str]) -> None:
+    def _refuse_foreign(self, outputs: Collection[str]) -> None:
         known, listed = self._last_known(), objects.walk(self._bucket)
         ours = Claims.read(self._bucket).outputs.union(known.outputs if known else ())
         for name in inside(listed, outputs):

@@ -81,11 +81,9 @@ def choose(candidates: list[Candidate], language: str | None) -> Listed | None:
 
 
 def _list_objects(folder: str) -> tuple[list[str], dict[str, Listed]]:
-    pages = objects.pages(f"{folder.rstrip('/')}/", Delimiter="/")
     found = {
-        os.path.basename(url): Listed(url, size=stat.st_size, etag=stat.etag)
-        for page in pages
-        for url, stat in page.items()
+        name: Listed(f"{folder.rstrip('/')}/{name}", size=stat.st_size, etag=stat.etag)
+        for name, stat in objects.children(folder).items()
         if stat
     }
     return list(found), {name: file for name, file in found.items() if _is_captions(name)}
