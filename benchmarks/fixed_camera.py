@@ -18,18 +18,20 @@ from benchmarks.duplicates import EDITS, ffmpeg, make_copies
 from benchmarks.harness import WORK, report
 from datafactory.config import load_project
 from datafactory.engine.session import Session
-from tests.catalog.scenes import ACTIONS, recording, write_video
+from tests.catalog import scenes
+from tests.catalog.scenes import recording, write_video
 
 SETS = {"tuning": 0, "held_out": 1}
 LENGTHS_SECONDS = (2, 2, 3, 2, 4)
 COPIES_EACH = 2
+ACTIONS = {action.__name__: action for action in scenes.ACTIONS}
 
 
-def draw(folder: Path, camera: int, takes: int) -> None:
-    for action in ACTIONS:
+def draw(folder: Path, camera: int, actions: list[str], takes: int) -> None:
+    for action in actions:
         for take in range(takes):
-            frames = recording(action, take, seconds=(3, 4, 6)[take % 3], rate=30, camera=camera)
-            write_video(folder / f"drawn_{action.__name__}-{take:03}.mp4", frames, 30)
+            frames = recording(ACTIONS[action], take, seconds=(3, 4, 6)[take % 3], rate=30, camera=camera)
+            write_video(folder / f"drawn_{action}-{take:03}.mp4", frames, 30)
 
 
 def cut(folder: Path, video: Path) -> None:
@@ -54,21 +56,18 @@ def is_still(video: Path) -> bool:
     return (np.abs(frames.astype(np.int16) - frames[0]) > 12).mean(axis=(1, 2)).max() <= 0.001
 
 
-def make_inputs(folder: Path, which: str, takes: int, footage: Path | None) -> None:
+def make_inputs(folder: Path, options: argparse.Namespace) -> None:
     videos = folder / "video"
-    draw(videos, SETS[which], takes)
-    for video in sorted(footage.iterdir()) if footage else ():
+    draw(videos, SETS[options.set], options.actions, options.takes)
+    for video in sorted(options.footage.iterdir()) if options.footage else ():
         cut(videos, video)
-    edits = EDITS["held_out" if which == "held_out" else "more_tuning"]
+    edits = EDITS["held_out" if options.set == "held_out" else "more_tuning"]
     turns = cycle([*edits.items(), ("at another rate", ("fps=24", 12))])
-    for original in sorted(videos.iterdir()):
+    for number, original in enumerate(sorted(videos.iterdir())):
         if is_still(original):
             original = original.rename(original.with_stem(f"{original.stem}-still"))
-        make_copies(original, dict(islice(turns, COPIES_EACH)))
-    (folder / "datafactory.yaml").write_text(
-        "datasets:\n"
-        "  video: {kind: video, sources: [video], short_edge: 128, min_episode_frames: 1, splits: {train: 1}}\n"
-    )
+        if number % options.copy_every == 0:
+            make_copies(original, dict(islice(turns, COPIES_EACH)))
 
 
 def score(groups: dict[str, object]) -> None:
@@ -98,14 +97,25 @@ def score(groups: dict[str, object]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=list(SETS), default="held_out")
-    parser.add_argument("--takes", type=int, default=36, help="of each of the four drawn actions")
+    parser.add_argument("--takes", type=int, default=36, help="of each drawn action")
+    parser.add_argument("--actions", nargs="*", choices=list(ACTIONS), default=list(ACTIONS))
+    parser.add_argument("--copy-every", type=int, default=1, help="which recordings get edited copies")
+    parser.add_argument("--fps", type=float, default=15)
     parser.add_argument("--footage", type=Path, help="a folder of real videos, each from a fixed camera")
     options = parser.parse_args()
     footage = options.footage.name if options.footage else "drawn"
-    folder = WORK / "fixed_camera" / f"{options.set}-{options.takes}-{footage}"
+    folder = (
+        WORK
+        / "fixed_camera"
+        / "-".join([options.set, *options.actions, f"{options.takes}-{options.copy_every}", footage])
+    )
     if not (folder / "datafactory.yaml").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        make_inputs(folder, options.set, options.takes, options.footage)
+        make_inputs(folder, options)
+    settings = f"short_edge: 128, fps: {options.fps}, min_episode_frames: 1, splits: {{train: 1}}"
+    (folder / "datafactory.yaml").write_text(
+        f"datasets:\n  video: {{kind: video, sources: [video], {settings}}}\n"
+    )
     shutil.rmtree(folder / "data", ignore_errors=True)
     with Session(load_project(folder)) as session:
         session.build("video")

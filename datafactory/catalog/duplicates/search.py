@@ -57,19 +57,20 @@ def match_scenes(
         copies, alike = neighbours.copies(probes, tolerance)
     weights = _scene_shares(thumbnails, rows, owners, probes, owners[alike[:, 0]]), durations[rows]
 
-    def mostly_found(matches: Integers) -> Integers:
-        asked, others = np.unique(matches, axis=0).T
-        pairs, pair_of = np.unique(np.column_stack([owners[asked], others]), axis=0, return_inverse=True)
+    def mostly_found(asked: Integers, others: Integers | int) -> Integers:
+        asked, others = np.divmod(np.unique(asked * len(counts) + others), len(counts))
+        codes, pair_of = np.unique(owners[asked] * len(counts) + others, return_inverse=True)
+        pairs = np.column_stack(np.divmod(codes, len(counts)))
         most = np.ones(len(pairs), bool)
         for weight in weights:
             totals = np.bincount(owners[probes], weight[probes], len(counts))
             most &= 1.99 * np.bincount(pair_of, weight[asked], len(pairs)) > totals[pairs[:, 0]]
         return pairs[most]
 
-    found_anywhere = mostly_found(np.column_stack([alike[:, 0], np.zeros(len(alike), np.int64)]))[:, 0]
+    found_anywhere = mostly_found(alike[:, 0], 0)[:, 0]
     holders = alike[np.isin(owners[alike[:, 0]], found_anywhere), 1]
     return SceneMatches(
-        [(a, b) for a, b in mostly_found(copies).tolist()], np.union1d(found_anywhere, holders).tolist()
+        [(a, b) for a, b in mostly_found(*copies.T).tolist()], np.union1d(found_anywhere, holders).tolist()
     )
 
 
