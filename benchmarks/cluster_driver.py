@@ -19,6 +19,7 @@ from benchmarks.harness import report
 from datafactory.config import load_project
 from datafactory.engine.items import Item, Stage, encode, one_by_one
 from datafactory.engine.session import Session
+from datafactory.engine.workers.pool import Task
 from datafactory.storage.cache import cache_key
 from tests.cluster.nodes import Cluster, wait_for
 
@@ -31,33 +32,44 @@ NEEDED_PER_SECOND = CORES / SHORTEST_TASK_SECONDS
 def pretending(task_seconds):
     import ray
 
-    from datafactory.engine.cluster.node import Node
+    from datafactory.engine.cluster.node import NodePool
 
     values = [pickle.dumps((encode(True), 0.0))]
 
-    class Pretender(Node):
-        def __init__(self, cores):
+    class Pretender(NodePool):
+        def __init__(self, workers):
             super().__init__(0)
             self.running, self.next = SimpleQueue(), None
 
-        def start(self, orders):
-            for number, *_ in orders:
+        def start(self, tasks):
+            for number, *_ in tasks:
                 self.running.put((time.monotonic() + task_seconds, number))
 
         def collect(self):
-            news = []
+            reports = []
             try:
                 while True:
-                    due, number = self.next = self.next or self.running.get(not news, 0.5)
-                    if news and due > time.monotonic():
-                        return news
+                    due, number = self.next = self.next or self.running.get(not reports, 0.5)
+                    if reports and due > time.monotonic():
+                        return reports
                     time.sleep(max(due - time.monotonic(), 0))
-                    news.append((number, values, True, None))
+                    reports.append((number, values, True, None))
                     self.next = None
             except Empty:
-                return news
+                return reports
 
-    return patch("datafactory.engine.cluster.crew._Actor", ray.remote(Pretender))
+    return patch("datafactory.engine.cluster.actor._RemotePool", ray.remote(Pretender))
+
+
+def hold_all(pool, cores):
+    """Run empty tasks until Ray has granted every core."""
+    queue = pool.beside()
+    while queue.slots.cores.total() < cores:
+        for _ in range(cores):
+            queue.submit(Task(iter, ((),)))
+        left = cores
+        while left:
+            left -= bool((report := queue.wait()) and report.finished)
 
 
 def measure(cluster, cores, tasks):
@@ -70,6 +82,7 @@ def measure(cluster, cores, tasks):
             session.open("empty") as builder,
         ):
             wait_for(lambda: session.pool.size == cores)
+            hold_all(session.pool, cores)
             for count in (cores, tasks):  # The first round starts the workers.
                 items = [Item(cache_key(count, number), number, 1) for number in range(count)]
                 started, cpu = time.perf_counter(), time.process_time()

@@ -79,7 +79,7 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, head_cores=0):
+    def __init__(self, head_cores=0, monitor=False):
         if reason := refusal():
             raise SystemExit(reason)
         self.folder = Path(tempfile.mkdtemp(prefix="ray"))  # Short, since sockets go in it.
@@ -93,7 +93,7 @@ class Cluster:
         quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
         # Ray would start an idle Python for each core that a node claims.
         quick |= {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
-        self.head = self.add("head", head_cores, no_monitor=True, _system_config=quick)
+        self.head = self.add("head", head_cores, no_monitor=not monitor, _system_config=quick)
         self.address = self._ray.address
 
     def __enter__(self):
@@ -121,6 +121,6 @@ class Cluster:
         """Start a node. Its tasks find its name in the variable NODE, and can import the tests."""
         path = os.pathsep.join(map(str, filter(None, [python_path, Path(__file__).parents[2]])))
         with patch.dict(os.environ, NODE=name, PYTHONPATH=path), chdir(cwd or self.folder):
-            started = self._ray.add_node(node_name=name, num_cpus=cores, **_EVERY_NODE, **options)
+            started = self._ray.add_node(node_name=name, num_cpus=cores, **_EVERY_NODE | options)
         self.nodes.append(Node(name, started))
         return self.nodes[-1]

@@ -22,3 +22,11 @@ def act(payload, _):
         beat()
         time.sleep(0.02)
     return os.environ["NODE"]
+
+
+def surroundings(release=None):
+    """A task that gives its node and its GPUs, and then waits for the file `release`."""
+    yield os.environ["NODE"], os.environ.get("CUDA_VISIBLE_DEVICES")
+    while release and not release.exists():
+        beat()
+        time.sleep(0.02)

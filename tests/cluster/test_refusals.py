@@ -98,7 +98,7 @@ def test_a_node_must_see_the_root_and_the_very_same_sources(head, odd_node, lab,
 def test_other_code_and_other_libraries_on_a_node_are_named(head, odd_node, lab, tmp_path):
     (site := tmp_path / "site").mkdir()
     shutil.copytree(Path(datafactory.__file__).parent, site / "datafactory")
-    (site / "datafactory/video/patch.py").write_text("QUALITY = 80\n")
+    (site / "datafactory/patch.py").write_text("QUALITY = 80\n")
     (site / "av-1.0.dist-info").mkdir()
     (site / "av-1.0.dist-info/METADATA").write_text("Name: av\nVersion: 1.0\n")
     odd_node(python_path=site)
@@ -107,11 +107,16 @@ def test_other_code_and_other_libraries_on_a_node_are_named(head, odd_node, lab,
     assert "The node odd could give other bytes" in error
     assert "av is 1.0 there" in error and "datafactory is " in error and "numpy" not in error
 
-    shutil.rmtree(site / "datafactory/workers/cluster")
+    shutil.rmtree(site / "datafactory/engine/cluster")
     assert "The node odd cannot load this datafactory: ModuleNotFoundError" in refused(lab, head)
 
 
 def test_a_cluster_with_no_cores_is_not_waited_for_without_end(head, lab, monkeypatch):
-    monkeypatch.setattr("datafactory.engine.cluster.fleet.NO_CORES_SECONDS", 1)
+    monkeypatch.setattr("datafactory.engine.cluster.slots.NO_NODE_SECONDS", 1)
     lab.add("a.mp4")
-    assert "has had no node with a CPU" in refused(lab, head)
+    assert "has no node for a task that needs 1 CPU, and none joined" in refused(lab, head)
+
+
+def test_auto_says_when_this_machine_is_in_no_cluster(head, lab, tmp_path):
+    hide = f"import os, psutil; os.environ['RAY_TMPDIR'] = {str(tmp_path)!r}; psutil.pids = list"
+    assert "auto found no Ray cluster on this machine" in build_after(hide, lab, "auto")

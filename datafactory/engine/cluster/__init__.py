@@ -1,4 +1,6 @@
 """Running tasks on a Ray cluster. Ray is imported only when a cluster is used.
 
-Each node runs the local pool inside one actor, so a task that crashes or hangs is handled as it is on one machine.
+Ray decides where work runs: each task needs a placement group with its CPUs and GPUs, and those that Ray cannot place yet
+are the demand that its autoscaler sees. The tasks themselves go in batches to an actor on that node, which runs the local
+pool. So a crash or a hang is handled as on one machine, and the driver makes far fewer Ray calls than there are tasks.
 """

@@ -6,42 +6,36 @@ import os
 import socket
 import threading
 from concurrent.futures import Future
+from ipaddress import ip_address
 
 import ray
-from ray._private.services import canonicalize_bootstrap_address
 
 from datafactory.errors import DataFactoryError
 
 CONNECT_SECONDS = 15
-_KNOCK_SECONDS = 5
+_REACH_SECONDS = 5
 
 
 def connect(address: str) -> str:
     """Join the cluster at `HOST:PORT` or `auto` for the rest of this process's life. Returns the head's address."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    try:
-        head = canonicalize_bootstrap_address(address)
-    except ConnectionError:
-        head = None
-    if head is None:
-        raise DataFactoryError(
-            f"cluster: {address} found no Ray cluster on this machine. Start one with `ray start --head`."
-        )
-    knock(head)
     if not ray.is_initialized():
-        _join(head)
-    elif (joined := ray.get_runtime_context().gcs_address) != head:
-        raise DataFactoryError(
-            f"This process already uses the Ray cluster at {joined}, and cannot join {head}."
-        )
-    return head
+        _join(address)
+    elif address != "auto":
+        joined = ray.get_runtime_context().gcs_address
+        if _endpoint(address) != _endpoint(joined):
+            raise DataFactoryError(
+                f"This process already uses the Ray cluster at {joined}, and cannot join {address}."
+            )
+    return ray.get_runtime_context().gcs_address
 
 
-def knock(head: str) -> None:
-    """Raise unless something listens at the address."""
+def reach(head: str) -> tuple[str, int]:
+    """The IP address and port that accept a connection to `HOST:PORT`. Raises if none does."""
     host, _, port = head.rpartition(":")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
+        with socket.create_connection((host.strip("[]"), int(port)), _REACH_SECONDS) as connection:
+            return connection.getpeername()[:2]
     except OSError as error:
         raise DataFactoryError(
             f"Cannot reach the Ray cluster at {head}: {error.strerror or error}. Check the address with "
@@ -49,7 +43,15 @@ def knock(head: str) -> None:
         ) from None
 
 
+def _endpoint(head: str) -> tuple[str, int]:
+    """The same for every name of one head."""
+    ip, port = reach(head)
+    return ray.util.get_node_ip_address() if ip_address(ip).is_loopback else ip, port
+
+
 def _join(head: str) -> None:
+    if head != "auto":
+        reach(head)
     joined: Future[object] = Future()
 
     def join() -> None:
@@ -66,9 +68,13 @@ def _join(head: str) -> None:
         raise DataFactoryError(
             f"Cannot join the Ray cluster at {head} in {CONNECT_SECONDS} s. The port must be the one that "
             "`ray start --head` printed, and this machine must be a node: "
-            f"`ray start --address {head} --num-cpus 0` makes it one."
+            "`ray start --address HOST:PORT --num-cpus 0` makes it one."
         ) from None
     except Exception as error:
+        if head == "auto" and type(error) is ConnectionError:
+            raise DataFactoryError(
+                "cluster: auto found no Ray cluster on this machine. Start one with `ray start --head`."
+            ) from None
         cause = " ".join(str(error.__cause__ or error).split())
         fix = ". Use the same Python and Ray everywhere." if "Version mismatch" in cause else ""
         raise DataFactoryError(f"Cannot join the Ray cluster at {head}. {cause}{fix}") from None

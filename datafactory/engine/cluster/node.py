@@ -1,24 +1,28 @@
-"""What runs on a node: an actor that passes tasks to a local pool, and their reports back, in batches."""
+"""What runs on a node: a Ray actor around a local pool, and the checks that it has the driver's code and files."""
 
+import hashlib
+import os
 import pickle
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from datafactory.engine.cluster.sameness import difference, software
+import datafactory
 from datafactory.engine.workers import beat
 from datafactory.engine.workers.pool import File, Pool, Task
 
 _GATHER_SECONDS = 0.5
+_SECOND_NS = 10**9
 
-Order = tuple[int, bytes, float]
+PackedTask = tuple[int, bytes, float]
 """A task's number, its `pack`, and its `stall_seconds`."""
-News = tuple[int, list[bytes], bool, str | None]
+PackedReport = tuple[int, list[bytes], bool, str | None]
 """A task's number, its pickled values, whether it has finished, and its error."""
 
 
-class Unseen(NamedTuple):
+class FileMismatch(NamedTuple):
     """Comes before a task's values, for each file that its node does not see as the driver did."""
 
     file: File
@@ -34,48 +38,80 @@ def _run(packed: bytes) -> Iterator[bytes]:
     function, arguments, files = pickle.loads(packed)
     for file in files:
         beat()
-        if reason := difference(file):
-            yield pickle.dumps(Unseen(file, reason))
+        if reason := file_mismatch(file):
+            yield pickle.dumps(FileMismatch(file, reason))
     for value in function(*arguments):
         yield pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
-class Node:
-    """One thread calls `start` while another waits in `collect`."""
+class NodePool:
+    """The actor. Tasks and reports travel in batches: one thread calls `start` while another is in `collect`."""
 
-    def __init__(self, cores: int) -> None:
-        self._pool = Pool(cores)
+    def __init__(self, workers: int) -> None:
+        self._pool = Pool(workers)
         self._numbers: dict[Task, int] = {}
 
-    def greet(self, libraries: Sequence[str], answer: Path, module: str) -> tuple[dict[str, str], str | None]:
-        """This node's software, and why it could not write the file `answer`, if it could not."""
+    def prepare(
+        self, libraries: Sequence[str], probe: Path, module: str
+    ) -> tuple[dict[str, str], str | None]:
+        """Start workers. Returns this node's `versions`, and the error from writing the file `probe`, if any."""
         self._pool.warm_up(module)
         try:
-            answer.write_bytes(b"seen")
+            probe.write_bytes(b"seen")
         except OSError as error:
-            return software(libraries), error.strerror
-        return software(libraries), None
+            return versions(libraries), error.strerror
+        return versions(libraries), None
 
-    def start(self, orders: list[Order]) -> None:
-        for number, packed, stall_seconds in orders:
+    def start(self, tasks: list[PackedTask]) -> None:
+        for number, packed, stall_seconds in tasks:
             task = Task(_run, (packed,), stall_seconds)
             self._numbers[task] = number
             self._pool.submit(task)
 
-    def collect(self) -> list[News]:
+    def collect(self) -> list[PackedReport]:
         """What has happened, as soon as a task finishes or half a second has passed. Mere beats stay here."""
-        news: list[News] = []
+        reports: list[PackedReport] = []
         deadline = time.monotonic() + _GATHER_SECONDS
         while True:
             left_seconds = deadline - time.monotonic()
             report = self._pool.wait(max(min(left_seconds, 0.2), 0))
             if report is None:
                 if left_seconds <= 0:
-                    return news
+                    return reports
             elif report.finished:
-                news.append((self._numbers.pop(report.task), report.values, True, report.error))
+                reports.append((self._numbers.pop(report.task), report.values, True, report.error))
                 deadline = 0
             elif report.values:
-                news.append((self._numbers[report.task], report.values, False, None))
-            if left_seconds <= 0 and len(news) > 100 * self._pool.size:
-                return news
+                reports.append((self._numbers[report.task], report.values, False, None))
+            if left_seconds <= 0 and len(reports) > 100 * self._pool.size:
+                return reports
+
+
+def versions(libraries: Iterable[str]) -> dict[str, str]:
+    """The version of each library here, and of our own code, whose number alone does not tell clones apart."""
+    package, digest = Path(datafactory.__file__).parent, hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(path.read_bytes())
+    ours = f"{_version('datafactory')} (code {digest.hexdigest()[:8]})"
+    return {"datafactory": ours, **{name: _version(name) for name in libraries}}
+
+
+def file_mismatch(file: File) -> str | None:
+    """How the file, as this machine sees it, differs from the one that is meant."""
+    path, size_bytes, mtime_ns = file
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Unlike stat, this refreshes NFS's cache.
+    except OSError as error:
+        return error.strerror
+    try:
+        stat = os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+    # Mounts of one file system can differ in how finely they give times.
+    if (stat.st_size, stat.st_mtime_ns // _SECOND_NS) != (size_bytes, mtime_ns // _SECOND_NS):
+        return "it has another file at that path"
+    return None
+
+
+def _version(name: str) -> str:
+    return next((each.version for each in metadata.distributions(name=name)), "not installed")

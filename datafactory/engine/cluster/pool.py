@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from datafactory.engine.cluster.actor import Actor, Inbox, Setup
 from datafactory.engine.cluster.connection import connect
-from datafactory.engine.cluster.crew import Crew, Inbox, Terms
-from datafactory.engine.cluster.fleet import Fleet
-from datafactory.engine.cluster.sameness import software
+from datafactory.engine.cluster.node import versions
+from datafactory.engine.cluster.slots import NOTHING, ONE_CPU, Resources, Slot, Slots
 from datafactory.engine.workers.pool import WAIT_SECONDS, Report, Task
 
 _SEND_SECONDS = 0.02
+_MOST_QUEUED = 256
 
 
 class ClusterPool:
-    """Workers on the cluster's free cores, or on `most_cores` of them.
+    """Workers wherever Ray has the resources that tasks declare, on at most `most_cores` cores.
 
     Every node must be able to write in `folder`, and have our versions of `libraries`.
     """
@@ -30,114 +31,114 @@ class ClusterPool:
         tell: Callable[[str], object] = lambda _: None,
     ) -> None:
         self._address, self._folder, self._most_cores, self._tell = address, folder, most_cores, tell
-        self._libraries, self._software = libraries, software(libraries)
-        self._fleet: Fleet | None = None
-        self._forget()
+        self._libraries, self._versions = libraries, versions(libraries)
+        self._queue: TaskQueue | None = None
 
     @property
     def size(self) -> int:
-        """The cores that are ours now, and 1 while there are none, so that a task waits for some."""
-        fleet = self._open()
-        fleet.settle()
-        return max(fleet.cores, 1)
+        return self._open().size
 
     def warm_up(self, module: str) -> None:
         self._open(module)
 
     def submit(self, task: Task) -> None:
-        """Queue a task. `wait` sends those that have gathered, with one call for each node."""
-        self._waiting.append(task)
+        self._open().submit(task)
 
     def wait(self) -> Report | None:
-        fleet = self._open()
-        fleet.check()
-        if self._waiting and (self._inbox.empty() or time.monotonic() - self._sent_at > _SEND_SECONDS):
-            self._send(fleet)
+        return self._open().wait()
+
+    def close(self) -> None:
+        """Stop all remote work and give back the resources. The pool can be used again."""
+        if self._queue:
+            self._queue.close()
+
+    def beside(self) -> "TaskQueue":
+        return self._open().beside()
+
+    def _open(self, module: str | None = None) -> "TaskQueue":
+        if self._queue is None or self._queue.slots.closed.is_set():
+            setup = Setup(self._folder, self._libraries, self._versions, module or "datafactory")
+            slots = Slots(connect(self._address), setup, self._most_cores, warm=bool(module))
+            self._queue = TaskQueue(slots, self._tell)
+        return self._queue
+
+
+class TaskQueue:
+    """One thread's tasks, each of which waits here for a slot. Closing one queue stops all that share its slots."""
+
+    def __init__(self, slots: Slots, tell: Callable[[str], object]) -> None:
+        self.slots, self._tell = slots, tell
+        self._inbox: Inbox = SimpleQueue()
+        self._queued: dict[Resources, deque[Task]] = defaultdict(deque)
+        self._taken: dict[Task, Slot] = {}
+        self._latest = ONE_CPU
+        self._sent_at = 0.0
+
+    @property
+    def size(self) -> int:
+        """The tasks that the cluster has room for, and more once it is full, so that Ray sees the demand."""
+        resources = self._latest if self.slots.unfinished[self._latest] else ONE_CPU
+        room = max(self.slots.room(resources), 1)
+        queued = min(room, _MOST_QUEUED) if self.slots.unfinished[resources] >= room else 0
+        return self.slots.limited(room + queued, resources)
+
+    def warm_up(self, module: str) -> None:
+        """The workers are shared, and `ClusterPool` starts them."""
+
+    def submit(self, task: Task) -> None:
+        """Queue a task. `wait` sends those that have gathered, with one call for each actor."""
+        resources = Resources(task.cpus, task.gpus)
+        self._latest = ONE_CPU if resources == NOTHING else resources
+        self._queued[resources].append(task)
+        with self.slots.lock:
+            self.slots.unfinished[resources] += 1
+
+    def wait(self) -> Report | None:
+        self.slots.check()
+        if self._inbox.empty() or time.monotonic() - self._sent_at > _SEND_SECONDS:
+            self._send()
         try:
-            crew, report = self._inbox.get(timeout=WAIT_SECONDS)
+            report = self._inbox.get(timeout=WAIT_SECONDS)
         except Empty:
-            fleet.explain_wait()
             return None
         if report.lost:
-            fleet.check()  # A node that we sent away for a fault of its own was not lost.
-            if crew in self._known:
-                self._known.remove(crew)
-                self._tell(f"Lost the node {crew.name}. Its running tasks start again elsewhere.")
-        elif report.finished:
-            self._free.append(crew)
+            self.slots.check()  # A node that was refused for a fault of its own was not lost.
+        if report.finished:
+            with self.slots.lock:
+                self.slots.unfinished[Resources(report.task.cpus, report.task.gpus)] -= 1
+                if slot := self._taken.pop(report.task, None):
+                    slot.busy, slot.needed_at = False, time.monotonic()
+                    self.slots.free[slot.resources].append(slot)
         return report
 
     def close(self) -> None:
-        """Stop all remote work and give back the cores. The pool can be used again."""
-        fleet, self._fleet = self._fleet, None
-        self._forget()
-        if fleet:
-            fleet.close()
+        self.slots.close()
 
-    def beside(self) -> "SidePool":
-        return SidePool(self._open())
+    def beside(self) -> "TaskQueue":
+        return TaskQueue(self.slots, self._tell)
 
-    def _forget(self) -> None:
-        self._inbox: Inbox = SimpleQueue()
-        self._waiting: deque[Task] = deque()
-        self._free: deque[Crew] = deque()
-        """A crew once for each of its idle cores."""
-        self._crews: list[Crew] = []
-        self._known: set[Crew] = set()
-        self._sent_at = 0.0
-
-    def _open(self, module: str = "datafactory") -> Fleet:
-        if self._fleet is None or self._fleet.closed:
-            self._forget()
-            terms = Terms(self._folder, self._libraries, self._software, module)
-            self._fleet = Fleet(connect(self._address), terms, self._most_cores, self._tell)
-        return self._fleet
-
-    def _send(self, fleet: Fleet) -> None:
-        if self._crews is not fleet.crews:
-            self._crews = fleet.crews
-            new = [crew for crew in self._crews if crew not in self._known and not crew.gone]
-            self._known.update(new)
-            for core in range(max((crew.cores for crew in new), default=0)):
-                self._free.extend(crew for crew in new if core < crew.cores)
-        given: dict[Crew, list[Task]] = defaultdict(list)
-        while self._waiting and self._free:
-            if not (crew := self._free.popleft()).gone:
-                given[crew].append(self._waiting.popleft())
-        for crew, tasks in given.items():
-            crew.give(tasks, self._inbox)
+    def _send(self) -> None:
+        batches: dict[Actor, list[Task]] = defaultdict(list)
+        with self.slots.lock:
+            for resources, tasks in self._queued.items():
+                while tasks and (actor := self._take(resources, tasks[0])):
+                    batches[actor].append(tasks.popleft())
+            for actor, batch in batches.items():
+                actor.start(batch, self._inbox)
+            messages = [self.slots.messages.popleft() for _ in range(len(self.slots.messages))]
         self._sent_at = time.monotonic()
+        for message in messages:
+            self._tell(message)
 
-
-class SidePool:
-    """Another thread's way to run one task at a time on the same nodes. It is for I/O, so it takes no core."""
-
-    size = 1
-
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._inbox: Inbox = SimpleQueue()
-        self._waiting: Task | None = None
-
-    def warm_up(self, module: str) -> None:
-        """The nodes' workers are shared with the main pool, which starts them."""
-
-    def submit(self, task: Task) -> None:
-        self._waiting = task
-
-    def wait(self) -> Report | None:
-        self._fleet.check()
-        if self._waiting and (crews := [crew for crew in self._fleet.crews if not crew.gone]):
-            min(crews, key=lambda crew: len(crew.running) / crew.cores).give([self._waiting], self._inbox)
-            self._waiting = None
-        try:
-            return self._inbox.get(timeout=WAIT_SECONDS)[1]
-        except Empty:
-            return None
-
-    def close(self) -> None:
-        """Stop all remote work, the main pool's too."""
-        self._fleet.close()
-
-    def beside(self) -> "SidePool":
-        return SidePool(self._fleet)
+    def _take(self, resources: Resources, task: Task) -> Actor | None:
+        """The actor that can run the task now, if any."""
+        if resources == NOTHING:
+            loads = {each: len(each.running) / n for each, n in self.slots.cores.items() if not each.stopped}
+            return min(loads, key=loads.__getitem__, default=None)
+        free = self.slots.free[resources]
+        while free:
+            slot = free.pop()
+            if slot.actor and not slot.actor.stopped:
+                slot.busy, self._taken[task] = True, slot
+                return slot.actor
+        return None

@@ -39,7 +39,7 @@ class Task:
     """Gives the sources that it reads, which another machine must see as this one does."""
     cpus: float = 1
     gpus: float = 0
-    """What a cluster reserves for it. The local pool gives each task one process."""
+    """What a cluster reserves for it: nothing for mere I/O. The local pool gives each task one process."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _fetch_on(nodes: Workers, request: Request, host: Host, on_bytes: Callable[[
     assert side
     while True:
         state = before = _State.of(host)
-        side.submit(Task(_fetch, (request, before)))
+        side.submit(Task(_fetch, (request, before), cpus=0))
         report = None
         while not (report and report.finished):
             if host.stop.is_set():
