@@ -24,7 +24,7 @@ _CHANGED_PIXELS = 8
 _NOISE_LEVELS = 0.35
 """How much compression alone changes a thumbnail, in grey levels."""
 _FAINTLY_MOVING_TICKS, _CLEARLY_MOVING_TICKS = 0.5, 2.5
-_MARK_LEVELS = 2
+_FAINT_LEVELS, _MARK_LEVELS = 1.5, 2
 _LARGEST_GAIN = 1.3
 _ALIASING_GAIN = 8
 _DESCRIBED_TICKS, _DESCRIBED_FREQUENCIES = (0, 4, 8, 12), 5
@@ -53,6 +53,7 @@ class Timeline:
         """The ticks by which the video is sought in others. Each stands for an equal part of it."""
         totals = np.array([self.activity[each.start : each.stop].sum() for each in self.segments])
         self.moves_clearly = bool(totals.max() >= _CLEARLY_MOVING_TICKS)
+        self.moving_ticks = float(totals.sum())
         least = _CLEARLY_MOVING_TICKS if self.moves_clearly else _FAINTLY_MOVING_TICKS
         self.moving = [each for each, total in zip(self.segments, totals, strict=True) if total >= least]
         """The segments in which something moves. Faint motion, which may be noise, counts if there is no other."""
@@ -141,7 +142,8 @@ def _mismatch(one: Floats, other: Floats) -> float:
     aliasing = _aliasing(one) * window
     one, other = _changes(one), _changes(other)
     amounts = np.maximum(_amounts(one), _amounts(other))
-    weights = _above(amounts, max(2 * _NOISE_LEVELS, float(np.median(amounts)) / 2)) + 1e-9
+    faint = float(np.clip(amounts.max() / 2, 2 * _NOISE_LEVELS, _FAINT_LEVELS))
+    weights = _above(amounts, max(faint, float(np.median(amounts)) / 2)) + 1e-9
     one, other = one * window, other * window
     scaled = weights / (_dot(one, one) + _dot(other, other) + 1e-6)
 

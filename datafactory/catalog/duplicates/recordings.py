@@ -12,7 +12,7 @@ from datafactory.catalog.duplicates.motion import Alignment, Timeline, align, co
 from datafactory.catalog.groups import Groups
 from datafactory.media.signals import Pictures
 
-VERSION = 2
+VERSION = 3
 Pair = tuple[int, int]
 Candidates = dict[int, list[int]]
 """For each video, others that may hold it, the likeliest first."""
@@ -22,7 +22,7 @@ _PROBES, _NEIGHBOURS, _NEAR_DESCRIPTOR, _PROPOSED = 8, 16, 0.4, 12
 _LEAST_CORRELATION = 0.4
 _SAME_SCENE, _SCENE_SLACK = 0.25, 0.1
 _SAME_OUTLINE = 0.7
-_USUAL_TICKS = 60
+_USUAL_TICKS, _BRIEF_TICKS = 60, 15
 _CERTAIN = 0.024
 """Among hundreds of takes of one simple action, the two most alike are at a distance of about 0.035."""
 _CHANCE = 0.35
@@ -72,7 +72,8 @@ def same_recordings(
     # Where nothing moves, the scene decides.
     pairs = [(a, b) for a, b in same_scenes if not (timelines[a].moving or timelines[b].moving)]
     pairs += _certain(candidates, distance)
-    pairs += _likely(candidates, distance, _Recordings(timelines, pairs, beat))
+    for _ in range(2):  # Each copy that is found leaves fewer recordings of its scene.
+        pairs += _likely(candidates, distance, _Recordings(timelines, pairs, beat))
     pairs += _resting_parts(same_scenes, timelines, _Recordings(timelines, pairs, beat))
     return sorted(set(pairs))
 
@@ -88,13 +89,18 @@ class _Recordings:
             groups.join(*pair)
         leaders, self.groups = np.unique(groups.leaders(), return_inverse=True)
         outlines = np.stack([timelines[leader].outline for leader in leaders])
+        ticks = np.array([timelines[leader].moving_ticks for leader in leaders])
+        self._weights = np.clip((ticks / _BRIEF_TICKS) ** 2, 0.1, 1)
         self._index = Index(outlines, np.arange(len(leaders)), beat)
 
-    def count_like(self, a: int, b: int) -> int:
-        """How many groups show the scene of these two videos, with their own. It stops at a few dozen."""
+    def count_like(self, a: int, b: int) -> float:
+        """These two videos, and the other groups that show their scene, up to a few dozen.
+
+        Groups that barely move count less, since they may be copies that noise has kept apart.
+        """
         own = self.groups[[a, b]]
         found, nearness = self._index.nearest(own, _NEIGHBOURS)
-        return len(np.union1d(found[nearness >= _SAME_OUTLINE], own))
+        return 2 + float(self._weights[np.setdiff1d(found[nearness >= _SAME_OUTLINE], own)].sum())
 
 
 def _certain(candidates: Candidates, distance: Callable[[int, int], float]) -> Iterator[Pair]:
