@@ -1,7 +1,7 @@
 """False merges among different recordings from fixed cameras, and the recall of edited copies among them.
 
-Recordings are drawn, and cut from each video in `--footage`. The thresholds were chosen with `--set tuning`, which has
-other backgrounds, takes and edits.
+Recordings are drawn, and cut from each video in `--footage`. One frame of each also goes into a dataset of images.
+The thresholds were chosen with `--set tuning`, which has other backgrounds, takes and edits.
 """
 
 import argparse
@@ -24,6 +24,11 @@ from tests.catalog.scenes import recording, write_video
 SETS = {"tuning": 0, "held_out": 1}
 LENGTHS_SECONDS = (2, 2, 3, 2, 4)
 COPIES_EACH = 2
+CONFIG = """
+datasets:
+  video: {kind: video, sources: [video], short_edge: 128, fps: FPS, min_episode_frames: 1, splits: {train: 1}}
+  stills: {kind: images, sources: [stills], sizes: [32], splits: {train: 1}}
+"""
 ACTIONS = {action.__name__: action for action in scenes.ACTIONS}
 
 
@@ -56,6 +61,13 @@ def is_still(video: Path) -> bool:
     return (np.abs(frames.astype(np.int16) - frames[0]) > 12).mean(axis=(1, 2)).max() <= 0.001
 
 
+def save_middle_frame(video: Path, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    with av.open(video) as container:
+        frames = list(container.decode(video=0))
+    frames[len(frames) // 2].to_image().save(folder / f"{video.stem}.jpg", quality=92)
+
+
 def make_inputs(folder: Path, options: argparse.Namespace) -> None:
     videos = folder / "video"
     draw(videos, SETS[options.set], options.actions, options.takes)
@@ -66,32 +78,35 @@ def make_inputs(folder: Path, options: argparse.Namespace) -> None:
     for number, original in enumerate(sorted(videos.iterdir())):
         if is_still(original):
             original = original.rename(original.with_stem(f"{original.stem}-still"))
+        save_middle_frame(original, folder / "stills")
         if number % options.copy_every == 0:
             make_copies(original, dict(islice(turns, COPIES_EACH)))
 
 
-def score(groups: dict[str, object]) -> None:
-    """`groups` gives each file's group. Recordings in which nothing moves cannot be told apart, and are counted apart."""
+def score(name: str, sources: list[dict]) -> None:
+    """Recordings in which nothing moves cannot be told apart, and have a line of their own."""
+    groups = {Path(each["source"]).stem: each["duplicate_of"] or each["source"] for each in sources}
     origins, found = defaultdict(set), defaultdict(list)
     for stem, group in groups.items():
         origin, _, edit = stem.partition("=")
         origins[group].add(origin)
         if edit:
             found[edit].append(group == groups[origin])
-    for edit, hits in sorted(found.items()):
-        report(f"  {edit}: {sum(hits)} of {len(hits)}", 100 * np.mean(hits), "%")
-    hits = np.concatenate(list(found.values()))
-    report(f"recall, {sum(hits)} of {len(hits)}", 100 * np.mean(hits), "%", at_least=95)
+    if found:
+        for edit, hits in sorted(found.items()):
+            report(f"  {name}, {edit}: {sum(hits)} of {len(hits)}", 100 * np.mean(hits), "%")
+        hits = np.concatenate(list(found.values()))
+        report(f"{name}: recall, {sum(hits)} of {len(hits)}", 100 * np.mean(hits), "%", at_least=95)
 
     merged = set().union(*(own for own in origins.values() if len(own) > 1))
     kinds = defaultdict(set)
-    for name in set().union(*origins.values()):
-        kinds["still" if name.endswith("-still") else "drawn" if name.startswith("drawn") else "real"].add(
-            name
-        )
-    for kind, names in sorted(kinds.items()):
-        target = None if kind == "still" else 0
-        report(f"falsely merged, of {len(names)} {kind} recordings", len(names & merged), "", at_most=target)
+    for origin in set().union(*origins.values()):
+        kinds[
+            "motionless" if origin.endswith("-still") else "drawn" if origin.startswith("drawn") else "real"
+        ].add(origin)
+    for kind, own in sorted(kinds.items()):
+        target = 0 if name == "video" and kind != "motionless" else None
+        report(f"{name}: falsely merged, of {len(own)} {kind}", len(own & merged), "", at_most=target)
 
 
 def main() -> None:
@@ -112,15 +127,12 @@ def main() -> None:
     if not (folder / "datafactory.yaml").exists():
         shutil.rmtree(folder, ignore_errors=True)
         make_inputs(folder, options)
-    settings = f"short_edge: 128, fps: {options.fps}, min_episode_frames: 1, splits: {{train: 1}}"
-    (folder / "datafactory.yaml").write_text(
-        f"datasets:\n  video: {{kind: video, sources: [video], {settings}}}\n"
-    )
+    (folder / "datafactory.yaml").write_text(CONFIG.replace("FPS", str(options.fps)))
     shutil.rmtree(folder / "data", ignore_errors=True)
     with Session(load_project(folder)) as session:
-        session.build("video")
-    sources = pq.read_table(folder / "data/video/sources.parquet").to_pylist()
-    score({Path(each["source"]).stem: each["duplicate_of"] or each["source"] for each in sources})
+        for name in session.project.datasets:
+            session.build(name)
+            score(name, pq.read_table(folder / "data" / name / "sources.parquet").to_pylist())
 
 
 if __name__ == "__main__":
