@@ -75,6 +75,7 @@ class Slots:
         self._failed_starts: Counter[str] = Counter()
         self._waits: dict[tuple[Resources, str], float] = {}
         self._told: set[tuple[Resources, str]] = set()
+        self._answered_at = 0.0
         self._list_nodes()
         first = Counter({ONE_CPU: self.limited(self.room(ONE_CPU), ONE_CPU) if warm else 0})
         self._thread = threading.Thread(target=self._run, args=(first,), name="ray slots", daemon=True)
@@ -185,7 +186,8 @@ class Slots:
     def _drop_unneeded(self, wanted: Counter[Resources]) -> list[Slot]:
         """Keep the best slots for the `wanted` tasks, and others for a while. Returns the rest."""
         now, left = time.monotonic(), wanted.copy()
-        slots, self._slots, unneeded = self._slots, [], []
+        slots, self._slots = self._slots, []
+        unneeded: list[Slot] = []
         for slot in sorted(slots, key=lambda slot: (not slot.busy, not slot.actor, -slot.needed_at)):
             lost = slot.actor and slot.actor.stopped
             if left[slot.resources] and not lost:
