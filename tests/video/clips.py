@@ -73,10 +73,11 @@ def make_clip(
         settings |= {"bf": str(b_frames), "sc_threshold": "1000000000"}
     with av.open(str(path), "w", container_options=container_options or {}) as container:
         stream = container.add_stream(codec, rate, options=settings | (options or {}))
-        stream.width, stream.height = size
-        stream.pix_fmt, stream.gop_size, stream.thread_count = pix_fmt, gop, 1
+        context = stream.codec_context
+        context.width, context.height = size
+        context.pix_fmt, context.gop_size, context.thread_count = pix_fmt, gop, 1
         if codec not in ("libx264", "libx265", "libsvtav1"):
-            stream.bit_rate = 600_000
+            context.bit_rate = 600_000
         if seconds is not None:
             frames, stream.codec_context.time_base = len(seconds), Fraction(1, 1000)
         for offset in range(frames):

@@ -36,7 +36,7 @@ def _write(path: Path, random: np.random.Generator, direction: int) -> None:
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", Fraction(_RATE), {"preset": "superfast", "threads": "1"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = _WIDTH, _HEIGHT
+        stream.codec_context.width, stream.codec_context.height = _WIDTH, _HEIGHT
         for number in range(_FRAMES):
             picture = background.copy()
             for wrap in (-_WIDTH, 0, _WIDTH):

@@ -22,8 +22,8 @@ def read_audio(
     with open_container(source) as container:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise BadInput("has no audio track that can be decoded")
-        track = container.streams.audio[0]
-        rate, layout = sample_rate or track.sample_rate, track.layout
+        context = container.streams.audio[0].codec_context
+        rate, layout = sample_rate or context.sample_rate, context.layout
         samples = np.zeros((layout.nb_channels, round((end_seconds - start_seconds) * rate)), np.float32)
         try:
             frames = _frames_from(source, container, start_seconds)

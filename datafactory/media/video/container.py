@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -20,11 +20,11 @@ _FORMATS = RAW_FORMATS | {
     *("mov", "matroska", "avi", "flv", "live_flv", "mpegts", "mpeg", "asf", "ogg", "ivf"),
     *("mxf", "nut", "dv", "rm", "wtv", "gif", "yuv4mpegpipe"),
 }
-_OPTIONS = {
-    "format_whitelist": ",".join(sorted(_FORMATS)),
-    "protocol_whitelist": "file",
-    "flv_full_metadata": "1",
-}
+_OPTIONS = {"format_whitelist": ",".join(sorted(_FORMATS)), "protocol_whitelist": "file"}
+# Tags need not be UTF-8. PyAV 18 must be told so; 19 accepts them, and no longer takes the argument.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 # These decoders hide damage unless told not to. The others flag what they conceal, and would refuse
 # harmless flaws if they were strict.
 _STRICTNESS = {
@@ -56,11 +56,11 @@ class _Cursor:
         return self._offset
 
 
-def open_container(source: Source) -> InputContainer:
-    """Open a path, or a seekable binary file from its start."""
+def open_container(source: Source, **options: str) -> InputContainer:
+    """Open a path, or a seekable binary file from its start. `options` go to the demuxer, which must know them."""
     file = "file:" + os.fspath(source) if isinstance(source, str | os.PathLike) else _Cursor(source)
     try:
-        container = av.open(file, "r", container_options=_OPTIONS, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_OPTIONS | options, **_LENIENT_TAGS)
     except (FileNotFoundError, PermissionError):
         raise
     except av.ArgumentError as error:

@@ -84,8 +84,12 @@ def index_video(source: Source) -> VideoIndex:
     """Index a path or a seekable binary file. Raises BadInput with a reason that omits the file's name."""
     with _bytes_of(source) as file:
         size = check_header(file)
+        file.seek(0)
+        options = (
+            {"flv_full_metadata": "1"} if file.read(3) == b"FLV" else {}
+        )  # `check_index` reads its size.
     with logged_errors() as errors:
-        container = open_container(source)
+        container = open_container(source, **options)
     with container:
         track = video_track(container)
         check_index(container, size)

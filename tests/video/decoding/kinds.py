@@ -73,7 +73,7 @@ def checksum(frame):
 def plain_checksums(path):
     """Every frame from a start-to-end decode that shares no code with ours."""
     with av.open(str(path)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         return [checksum(frame) for frame in container.decode(video=0)]
 
 

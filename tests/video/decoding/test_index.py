@@ -77,6 +77,14 @@ def test_an_mp4_cut_exactly_between_boxes_is_refused(flags, box, tmp_path):
         index_video(io.BytesIO(data[: data.rindex(box) - 4]))
 
 
+@pytest.mark.parametrize("kind", ["h264.mp4", "h264.flv", "h264.avi"])
+@pytest.mark.filterwarnings("error:::datafactory.media.video.container")
+def test_a_title_that_is_not_utf8_is_harmless_and_opening_warns_of_nothing(kind):
+    data = clip(kind).read_bytes()
+    assert b"Lavf" in data
+    assert len(index_video(io.BytesIO(data.replace(b"Lavf", b"L\xe9\xff\xe9")))) == FRAMES
+
+
 def test_a_live_webm_and_an_mp4_with_a_trailer_are_not_taken_for_cut_short(tmp_path):
     live = make_clip(tmp_path / "a.webm", codec="libvpx", container_options={"live": "1"})
     assert len(index_video(live)) == 60
