@@ -5,13 +5,14 @@ torch's default collate function meets exactly those rows in order, it returns t
 list of tensors is stacked as usual.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import get_worker_info
-from torch.utils.data._utils.collate import default_collate_fn_map
 
+from datafactory.loaders.private_torch import base_of, collate_functions
 from datafactory.loaders.shared_memory import Memory, shared_memory
 
 _MARK = "_is_datafactory_batch"
@@ -71,32 +72,31 @@ def _batch_over(storage: torch.UntypedStorage, layout: torch.Tensor) -> torch.Te
 
 def _whole_batch(rows: Sequence[torch.Tensor]) -> torch.Tensor | None:
     """The batch of which `rows` are all the rows, in order."""
-    batch = rows[0]._base
+    batch = base_of(rows[0])
     if batch is None or not hasattr(batch, _MARK) or len(batch) != len(rows):
         return None
     shape, (step, *strides) = batch.shape[1:], batch.stride()
     for position, row in enumerate(rows):
-        if getattr(row, "_base", None) is not batch or row.storage_offset() != position * step:
+        if base_of(row) is not batch or row.storage_offset() != position * step:
             return None
         if row.shape != shape or list(row.stride()) != strides:
             return None
     return batch
 
 
-_stack = default_collate_fn_map[torch.Tensor]
-
-
-def _collate_tensors(rows: Sequence[torch.Tensor], **options: Any) -> torch.Tensor:
+def _collate_tensors(
+    stack: Callable[..., torch.Tensor], rows: Sequence[torch.Tensor], **options: Any
+) -> torch.Tensor:
     batch = _whole_batch(rows)
     if batch is not None:
         return batch
-    if hasattr(rows[0]._base, _MARK) and len(shapes := {tuple(row.shape) for row in rows}) > 1:
+    if hasattr(base_of(rows[0]), _MARK) and len(shapes := {tuple(row.shape) for row in rows}) > 1:
         raise ValueError(
             f"Samples of shapes {sorted(shapes)} cannot share a batch. Give ClipDataset a `size`, such as "
             "size=224, and the datasets of a mixture the same `num_frames`; or pass your own collate_fn."
         )
-    return _stack(rows, **options)
+    return stack(rows, **options)
 
 
-# The extension point that `default_collate` documents.
-default_collate_fn_map[torch.Tensor] = _collate_tensors
+if torch.Tensor in collate_functions:
+    collate_functions[torch.Tensor] = partial(_collate_tensors, collate_functions[torch.Tensor])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.functional import interpolate
 
 from datafactory.arguments import positive_range, whole_number
 
@@ -56,9 +57,9 @@ class Crop:
 
 
 def resize_into(pixels: np.ndarray, frames: torch.Tensor) -> None:
-    """Contiguous (T, H, W, 3) into channels-last (T, 3, h, w): torchvision's kernel, with no copy after."""
+    """Contiguous (T, H, W, 3) into channels-last (T, 3, h, w): the pixels that torchvision gives."""
     clip = torch.from_numpy(pixels).permute(0, 3, 1, 2)
-    torch.ops.aten._upsample_bilinear2d_aa.out(clip, frames.shape[-2:], False, out=frames)
+    frames.copy_(interpolate(clip, frames.shape[-2:], mode="bilinear", antialias=True))
 
 
 def _largest_centred(height: int, width: int, ratio: float) -> Box:

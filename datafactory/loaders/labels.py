@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils.data import get_worker_info
-from torch.utils.data._utils.collate import default_collate_fn_map
+
+from datafactory.loaders.private_torch import collate_functions
 
 
 class _Label(int):
@@ -21,8 +22,10 @@ class _Label(int):
 
 
 class _SentByValue(torch.Tensor):
-    # What is computed from it is a plain tensor.
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """What is computed from it is a plain tensor."""
+        return torch.Tensor.__torch_function__(func, (torch.Tensor,), args, kwargs)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return torch.from_numpy, (self.numpy(),)
@@ -37,4 +40,4 @@ def _collate(labels: Sequence[int], **_: Any) -> torch.Tensor:
     return torch.from_numpy(np.fromiter(labels, np.int64)).as_subclass(_SentByValue)
 
 
-default_collate_fn_map[_Label] = _collate
+collate_functions[_Label] = _collate

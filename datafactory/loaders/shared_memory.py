@@ -16,6 +16,7 @@ from typing import NamedTuple
 import torch
 import torch.multiprocessing
 
+from datafactory.loaders.private_torch import storage_from_descriptor
 from datafactory.loaders.process import PerProcess
 
 SMALLEST_REUSED_BYTES = 1 << 20
@@ -49,8 +50,8 @@ class _File:
                 os.ftruncate(self.descriptor, size_bytes)
                 pages = mmap.mmap(self.descriptor, size_bytes)
                 self._mapped = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage()
-            storage = torch.UntypedStorage._new_shared_fd_cpu(loan, size_bytes)  # type: ignore[attr-defined]
-            return Memory(storage, self._mapped)
+            assert storage_from_descriptor is not None
+            return Memory(storage_from_descriptor(loan, size_bytes), self._mapped)
         except BlockingIOError:
             return None
         finally:
@@ -63,7 +64,7 @@ _kept_files: PerProcess[deque[_File]] = PerProcess(deque)
 def shared_memory(size_bytes: int) -> Memory:
     """Unfilled memory whose `storage` reaches another process without a copy."""
     if size_bytes < SMALLEST_REUSED_BYTES or not _can_lend():
-        storage = torch.UntypedStorage._new_shared(size_bytes)
+        storage = torch.UntypedStorage(size_bytes, device="cpu").share_memory_()
         return Memory(storage, storage)
     files = _kept_files.get()
     for file in files:
@@ -78,4 +79,8 @@ def shared_memory(size_bytes: int) -> Memory:
 
 
 def _can_lend() -> bool:
-    return sys.platform == "linux" and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
+    return (
+        storage_from_descriptor is not None
+        and sys.platform == "linux"
+        and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
+    )

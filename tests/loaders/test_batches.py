@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -48,6 +49,32 @@ def test_workers_deliver_the_right_frames_and_copy_none_where_they_get_whole_bat
     batch, copied = next(iter(loader))
     assert_holds_its_frames(batch, ROWS)
     assert copied == copies
+
+
+WITHOUT_PRIVATE_TORCH = """
+import sys, torch, torch.utils.data
+
+# Hidden only while our module looks for them, since torch itself still needs them.
+name, storage = "torch.utils.data._utils.collate", torch.UntypedStorage
+collate, sys.modules[name], torch.UntypedStorage = sys.modules[name], None, type("Storage", (), {})
+torch.Tensor._base = None
+import datafactory.loaders.private_torch as private
+sys.modules[name], torch.UntypedStorage = collate, storage
+assert private.storage_from_descriptor is None and not private.collate_functions
+
+from datafactory.loaders import ClipDataset, labels
+loader = torch.utils.data.DataLoader(ClipDataset(sys.argv[1], clips_per_video=2), 2, num_workers=1)
+torch.save(list(loader), sys.argv[2])
+"""
+
+
+def test_batches_are_right_under_a_torch_without_its_private_names(tmp_path):
+    table, saved = write_table(tmp_path / "train.lance", ROWS), tmp_path / "batches.pt"
+    subprocess.run([sys.executable, "-c", WITHOUT_PRIVATE_TORCH, table, saved], check=True)
+    batches = torch.load(saved)
+    assert len(batches) == 3
+    for batch in batches:
+        assert_holds_its_frames(batch, ROWS)
 
 
 def test_a_custom_collate_gets_ordinary_samples(dataset):
