@@ -33,6 +33,7 @@ class ImageDataset(Dataset[tuple[Any, int]]):
     ) -> None:
         self._pinned = Split(path, version)
         self._split = ZarrSplit(self._pinned.path)
+        self.version = self._pinned.dataset.version if self._pinned.dataset else None
         self._seeds = Seeds()
         self.transform = transform
         self.classes = self._split.classes

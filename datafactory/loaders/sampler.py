@@ -4,29 +4,44 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Sampler
+from torch.utils.data import ConcatDataset, DistributedSampler, Subset
 
 from datafactory.arguments import whole_number
 from datafactory.loaders.draws import Draw, keep_seeds_through, mix
-from datafactory.loaders.prefetch import Progress
+from datafactory.loaders.frameworks import (
+    calling_package,
+    check_accelerate,
+    check_lightning_without_state,
+    framework_sets_epoch,
+)
+from datafactory.loaders.mixture import MixtureDataset
 from datafactory.loaders.process import rank_and_world_size
+from datafactory.loaders.progress import Progress
 
 STATE_FORMAT = 1
 
 
-class ResumableSampler(Sampler[int]):
+class ResumableSampler(DistributedSampler[int]):
     """Order, clip starts, crops and random transforms as a pure function of `seed` and the epoch.
 
-    Ranks take turns along one global order, so a saved position holds for any number of ranks or workers. To
-    keep ranks even without repeats, an epoch leaves out its last samples, fewer than `world_size`. `rank` and
-    `world_size` default to those of `torch.distributed`. Each pass is a new epoch unless `set_epoch` or
-    `load_state_dict` says otherwise.
+    Ranks take turns along one global order, so a saved position holds for any number of ranks or workers. Each
+    pass is a new epoch unless `set_epoch` or `load_state_dict` says otherwise. It is a `DistributedSampler` so
+    that Lightning does not split it between ranks again.
+
+    Args:
+        rank, world_size: By default those of `torch.distributed`.
+        drop_last: What to do with the last samples, fewer than `world_size`, when ranks cannot have equal
+            shares. True leaves them out, since training needs the same number of steps on every rank. False
+            gives some ranks one more, for evaluation. The default is True when shuffling, which leaves out
+            other samples in each epoch. Without shuffling you must choose.
     """
 
     _progress: Progress | None
     """The pass under way or last made, or None when the next one starts at `epoch` and `_start`."""
     _loaded: dict[int, int]
     """The epoch and position of a state that was loaded, until a pass begins."""
+    _was_placed = False
+    """Whether the user has chosen an epoch or loaded a state."""
 
     def __init__(
         self,
@@ -36,6 +51,7 @@ class ResumableSampler(Sampler[int]):
         shuffle: bool = True,
         rank: int | None = None,
         world_size: int | None = None,
+        drop_last: bool | None = None,
     ) -> None:
         found_rank, found_world_size = rank_and_world_size()
         self.rank = whole_number("rank", found_rank if rank is None else rank, at_least=0)
@@ -48,31 +64,59 @@ class ResumableSampler(Sampler[int]):
             raise ValueError(f"rank {self.rank} must be below world_size {self.world_size}")
         if self._samples < self.world_size:
             raise ValueError(f"{self._samples} samples cannot be split across {self.world_size} ranks")
+        if drop_last is None and not shuffle and (extra := self._samples % self.world_size):
+            raise ValueError(
+                f"{self._samples} samples do not divide between {self.world_size} ranks, and with shuffle=False "
+                f"the last {extra} would never be read. Pass drop_last=False to evaluate on every sample, or "
+                "drop_last=True to keep the ranks even for training."
+            )
+        self.drop_last = drop_last is None or bool(drop_last)
+        self.num_replicas, self.num_samples = self.world_size, len(self)
+        self._versions = _versions(dataset)
         keep_seeds_through([dataset])
         self._go_to(epoch=0, position=0)
 
     def __len__(self) -> int:
         """This rank's samples in a whole epoch, also after resuming, so that schedules keep their length."""
-        return self._samples // self.world_size
+        return len(range(self.rank, self._end(0), self.world_size))
 
     def __iter__(self) -> Iterator[int]:
         if self._detected not in (None, rank_and_world_size()):
             raise ValueError(
                 f"This sampler was made as rank {self.rank} of {self.world_size}, and the process group has "
-                "changed since. Make it after init_process_group, or pass rank and world_size."
+                "changed since. Make it after init_process_group (in Lightning, in setup() or "
+                "train_dataloader()), or pass rank and world_size."
             )
-        if self._progress is not None:
+        if self._progress is None and self.epoch < (saved_epoch := max(self._loaded, default=0)):
+            raise ValueError(
+                f"The loaded state is in epoch {saved_epoch}, and set_epoch({self.epoch}) would repeat an earlier "
+                "one. Start your loop at sampler.epoch, or make a new sampler to start again."
+            )
+        if self._has_delivered():
             self._go_to(self.epoch + 1, position=0)
+        check_accelerate(world_size=rank_and_world_size()[1], position=self._start)
         progress = self._progress = Progress()
         epoch_seed = mix(self.seed, self.epoch)
-        end = self._samples - (self._samples - self._start) % self.world_size
+        end = self._end(self._start)
         for index in map(int, self._order(epoch_seed)[self._start + self.rank : end : self.world_size]):
             progress.hand_out()
             yield Draw(index, mix(epoch_seed, index))
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's epoch. Naming the epoch of a state just loaded keeps its position."""
+        """Choose the next pass's epoch. Naming the epoch of a state just loaded keeps its position.
+
+        Accelerate and Lightning call this with a count of their own, which a restart can put back to 0. So
+        their calls count only for a new sampler, which has no place of its own yet.
+        """
         epoch = whole_number("epoch", epoch, at_least=0)
+        if not framework_sets_epoch():
+            self._was_placed = True
+        elif self._was_placed or self._has_delivered():
+            return
+        else:
+            check_lightning_without_state(has_prefetched=self._progress is not None)
+        if epoch == self.epoch and not self._has_delivered():
+            return  # Lightning starts its workers first, and their pass goes on.
         loaded = self._loaded if self._progress is None else {}
         self._go_to(epoch, loaded.get(epoch, 0))
         self._loaded = loaded
@@ -83,19 +127,27 @@ class ResumableSampler(Sampler[int]):
         If something of yours reads ahead of the training step, pass `consumed`: the samples that this rank
         has trained on in the current pass.
         """
-        if consumed is None:
-            consumed = self._progress.delivered() if self._progress else 0
+        progress, has_ended = self._progress, False
+        if progress is None:
+            consumed = consumed or 0
+        elif consumed is None and calling_package(through="state_dict") == "torchdata":
+            consumed = (
+                progress.handed_out
+            )  # Its StatefulDataLoader keeps each state until that batch is delivered.
+        elif consumed is None:
+            consumed, has_ended = progress.delivered(), progress.ended_by_framework()
         position = self._start + whole_number("consumed", consumed, at_least=0) * self.world_size
-        if position > self._samples:
+        if position > self._samples + (0 if self.drop_last else self.world_size - 1):
             raise ValueError(f"consumed={consumed} is more than this pass holds: count from its start")
         return {
             "format": STATE_FORMAT,
             "samples": self._samples,
+            "versions": self._versions,
             "seed": self.seed,
             "shuffle": self.shuffle,
             "epoch": self.epoch,
-            "position": position,
-            "finished": self._samples - position < self.world_size,
+            "position": min(position, self._samples),
+            "finished": has_ended or position >= self._end(position),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -107,7 +159,13 @@ class ResumableSampler(Sampler[int]):
                 f"The state was saved over {state['samples']} samples and this dataset has {self._samples}. "
                 "Open the dataset with the version and settings of the first run."
             )
-        self.seed, self.shuffle = state["seed"], state["shuffle"]
+        if state.get("versions", self._versions) != self._versions:
+            raise ValueError(
+                f"The state was saved over dataset versions {state['versions']}, and {self._versions} are open, "
+                "whose samples may differ. Pass the first run's `version` to each dataset. If the data is the "
+                'same under another number, delete state["versions"].'
+            )
+        self.seed, self.shuffle, self._was_placed = state["seed"], state["shuffle"], True
         epoch, position = state["epoch"], self._samples if state["finished"] else state["position"]
         if state["finished"]:
             self._go_to(epoch + 1, position=0)
@@ -123,6 +181,14 @@ class ResumableSampler(Sampler[int]):
         state = saved.pop("state")
         vars(self).update(saved)
         self.load_state_dict(state)
+        self._was_placed = saved.get("_was_placed", False) or bool(self.epoch or self._start)
+
+    def _has_delivered(self) -> bool:
+        return self._progress is not None and not self._progress.only_prefetched()
+
+    def _end(self, start: int) -> int:
+        """Where a pass from `start` stops in the global order."""
+        return self._samples - ((self._samples - start) % self.world_size if self.drop_last else 0)
 
     def _go_to(self, epoch: int, position: int) -> None:
         self.epoch = epoch
@@ -135,3 +201,13 @@ class ResumableSampler(Sampler[int]):
             return range(self._samples)
         # NumPy keeps RandomState's stream fixed between releases, which it does not promise for Generator.
         return np.random.RandomState(divmod(epoch_seed, 2**32)).permutation(self._samples)
+
+
+def _versions(dataset: object) -> list[int]:
+    """The `version` of each dataset that `dataset` is made of."""
+    if isinstance(dataset, Subset):
+        return _versions(dataset.dataset)
+    if isinstance(dataset, ConcatDataset | MixtureDataset):
+        return [version for part in dataset.datasets for version in _versions(part)]
+    version = getattr(dataset, "version", None)
+    return [version] if isinstance(version, int) else []

@@ -42,6 +42,8 @@ CLAIMS = {
         "batch.keys() >= {'label', 'episode_idx', 'start'}",
         "mixture.counts == [75000, 25000]",
         "saved.count('\"sampler\"') == 2",
+        "frames.shape == (8, 16, 3, 224, 224)",
+        "(data := Data()).setup('fit') or data.state_dict()['samples'] == len(data.train_dataloader().sampler)",
     ],
     "operating.md": ["defs.resolve_job_def('build_walks').name == 'build_walks'"],
     "sequences.md": [
@@ -108,6 +110,7 @@ def test_the_published_schema_is_current_takes_short_forms_and_refuses_mistakes(
     ids=lambda page: page.name,
 )
 def test_the_python_of_each_page_runs_and_gives_what_it_says(page, demo, monkeypatch, capsys):
+    from torch.nn import Linear
     from torch.utils.data import DataLoader
 
     from datafactory.loaders import ClipDataset
@@ -118,6 +121,7 @@ def test_the_python_of_each_page_runs_and_gives_what_it_says(page, demo, monkeyp
     clips = ClipDataset("data/walks/train.lance")
     saved = []
     names = {"walks": clips, "kitchens": clips, "checkpoint": None, "epochs": 1, "save": saved.append}
+    names["model"] = Linear(1, 1)
     capsys.readouterr()
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)

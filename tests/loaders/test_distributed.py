@@ -2,14 +2,17 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from torch.utils.data import DataLoader
 
 from datafactory.loaders import ResumableSampler
-from tests.loaders import distributed_rank
 from tests.loaders.distributed_rank import identities, open_clips
 from tests.loaders.frame_tables import episode_rows, write_table
+from tests.loaders.framework_runs import plain_run
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +25,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ranks(folder):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    command = [sys.executable, "-P", distributed_rank.__file__, folder]
-    processes = [subprocess.Popen([*command, str(rank)], env=environment) for rank in range(2)]
+    command = [sys.executable, "-m", "tests.loaders.distributed_rank", folder]
+    processes = [subprocess.Popen([*command, str(rank)], env=environment, cwd=ROOT) for rank in range(2)]
     try:
         assert [process.wait(200) for process in processes] == [0, 0]
     finally:
@@ -53,3 +56,17 @@ def test_one_process_continues_from_the_state_of_two(folder, ranks):
 def test_ranks_with_the_same_manual_seed_and_a_plain_loader_draw_different_clips(ranks, method):
     assert ranks[0][method] != ranks[1][method]
     assert ranks[1][method] == ranks[1]["fork"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("framework", ["accelerate", "lightning"])
+def test_two_ranks_of_a_framework_resume_exactly_and_see_each_sample_once_an_epoch(ranks, framework, workers):
+    first, second = (rank[f"{framework}{workers}"] for rank in ranks)
+    together = [row for turn in zip(first, second, strict=True) for row in turn]
+    assert together == plain_run(40)
+    assert sorted(index for index, _ in together[40:80]) == list(range(40))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_second_split_by_accelerate_is_refused_on_every_rank(ranks, workers):
+    assert all("out of accelerator.prepare()" in rank[f"prepared{workers}"] for rank in ranks)

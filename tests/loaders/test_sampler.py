@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
@@ -9,9 +10,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import ConcatDataset, DataLoader, random_split
+from torch.utils.data import ConcatDataset, DataLoader, Subset, random_split
 
-from datafactory.loaders import ClipDataset, MixtureDataset, ResumableSampler
+from datafactory.loaders import ClipDataset, MixtureDataset, ResumableSampler, progress
 from tests.loaders.frame_tables import episode_rows, write_table
 
 
@@ -36,7 +37,7 @@ def in_turn(samplers, steps=None):
 @given(st.integers(8, 200), st.integers(1, 8), st.integers(0, 2**70), st.booleans())
 def test_ranks_take_equal_turns_along_one_order_without_overlap(size, world_size, seed, shuffle):
     whole = in_turn(ranks(size, 1, seed=seed, shuffle=shuffle))
-    samplers = ranks(size, world_size, seed=seed, shuffle=shuffle)
+    samplers = ranks(size, world_size, seed=seed, shuffle=shuffle, drop_last=True)
     assert sorted(index for index, _ in whole) == list(range(size))
     assert len({seed for _, seed in whole}) == size
     assert in_turn(samplers) == whole[: size - size % world_size] == whole[: len(samplers[0]) * world_size]
@@ -120,6 +121,77 @@ def test_what_cannot_resume_or_split_exactly_is_refused(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(ValueError, match="after init_process_group"):
         list(sampler)
+
+
+@given(st.integers(8, 60), st.integers(1, 8), st.integers(0, 8))
+def test_without_drop_last_every_sample_is_read_once_across_a_stop(size, world_size, steps):
+    options = {"shuffle": False, "drop_last": False}
+    samplers = ranks(size, world_size, **options)
+    assert sum(map(len, samplers)) == size
+    seen = [index for sampler in samplers for index in islice(sampler, steps)]
+    if not (state := samplers[0].state_dict())["finished"]:
+        seen += [index for sampler in ranks(size, 3, state, **options) for index in sampler]
+    assert sorted(seen) == list(range(size))
+
+
+def test_leaving_out_the_same_samples_in_every_epoch_must_be_asked_for():
+    with pytest.raises(ValueError, match=r"last 2 would never be read.*drop_last=False"):
+        ranks(11, 3, shuffle=False)
+
+
+def test_a_loop_that_goes_back_before_the_loaded_epoch_is_refused():
+    (stopped,) = ranks(10, 1)
+    stopped.set_epoch(3)
+    (sampler,) = ranks(10, 1, stopped.state_dict())
+    sampler.set_epoch(0)
+    with pytest.raises(ValueError, match=r"in epoch 3.*Start your loop at sampler.epoch"):
+        list(sampler)
+
+
+def test_a_state_is_refused_by_another_version_of_equal_length(tmp_path):
+    def sampler(version=None):
+        clips = ClipDataset(tmp_path / "t.lance", 1, 1, version=version)
+        return ResumableSampler(Subset(MixtureDataset([clips]), range(9)))
+
+    write_table(tmp_path / "t.lance", episode_rows([2]))
+    state = sampler().state_dict()
+    write_table(tmp_path / "t.lance", episode_rows([2], seed=1), mode="overwrite")
+    with pytest.raises(ValueError, match=r"versions \[1\], and \[2\] are open"):
+        sampler().load_state_dict(state)
+    sampler(version=1).load_state_dict(state)
+
+
+def test_a_state_of_release_0_2_continues_at_its_sample():
+    state = {
+        "format": 1,
+        "samples": 10,
+        "seed": 7,
+        "shuffle": True,
+        "epoch": 3,
+        "position": 4,
+        "finished": False,
+    }
+    assert list(ranks(10, 1, state)[0]) == [3, 0, 7, 9, 2, 4]
+
+
+@pytest.mark.parametrize("reader", ["sorted_batches", "another thread", "this release of torch"])
+def test_where_reading_ahead_cannot_be_followed_the_user_must_give_the_count(reader, monkeypatch):
+    sampler = ResumableSampler(range(12))
+
+    def sorted_batches():
+        yield from np.sort(list(sampler)).reshape(-1, 4).tolist()
+
+    if reader == "sorted_batches":
+        next(iter(DataLoader(range(12), batch_sampler=sorted_batches())))
+    elif reader == "another thread":
+        with ThreadPoolExecutor() as pool:
+            pool.submit(list, DataLoader(range(12), 4, sampler=sampler)).result()
+    else:
+        monkeypatch.setattr(progress, "_COUNTERS", {"_a_counter_that_was_renamed"})
+        assert len(list(DataLoader(range(12), 4, sampler=sampler, num_workers=1))) == 3
+    with pytest.raises(ValueError, match=rf"{reader}.*consumed=n"):
+        sampler.state_dict()
+    assert sampler.state_dict(consumed=4)["position"] == 4
 
 
 def add_noise(sample):
