@@ -16,6 +16,7 @@ from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.faults import storage_fault
 from datafactory.storage.garbage import Garbage, find_garbage
 from datafactory.storage.layout import Layout, published_folder
+from datafactory.storage.ownership import has_built
 from datafactory.storage.remote.garbage import BucketGarbage, find_bucket_garbage
 from datafactory.storage.remote.lease import Lease
 
@@ -72,10 +73,17 @@ class _Collection:
 
     def tidy_bucket(self) -> None:
         """Only this config's datasets are touched, since others may share the prefix."""
-        folders = [cast(BucketPath, published_folder(self.project, name)) for name in self.project.datasets]
-        shown = [
-            found for each in folders if (found := find_bucket_garbage(each, self.keep, self.needed)).sizes
-        ]
+        shown = []
+        for name in self.project.datasets:
+            folder = published_folder(self.project, name)
+            found = find_bucket_garbage(cast(BucketPath, folder), self.keep, self.needed)
+            if found.sizes and has_built(self.project.file, folder):
+                shown.append(found)
+            elif found.sizes:
+                say(
+                    f"{folder} is left alone, since it may be another project's: the lock file here pins "
+                    f"none of its versions. If it is yours, run `datafactory build {name}` first."
+                )
         if not shown:
             say(f"Nothing to free in {self.project.bucket}.", "bold", out)
             return

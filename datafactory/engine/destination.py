@@ -8,17 +8,18 @@ from typing import cast
 from datafactory.engine.build import Build
 from datafactory.engine.progress import Activity
 from datafactory.storage.bucket.path import BucketPath
+from datafactory.storage.folder import FolderStorage
 from datafactory.storage.layout import published_folder
 from datafactory.storage.publish import Publisher
 from datafactory.storage.remote.lease import Lease
-from datafactory.storage.remote.publish import BucketPublisher, refuse_foreign_prefix
+from datafactory.storage.remote.storage import BucketStorage
 
 
 @contextmanager
 def bucket_lease(build: Build) -> Iterator[None]:
     """The local lock keeps out this machine's other builds, and this keeps out those of other machines."""
     folder = cast(BucketPath, published_folder(build.project, build.name))
-    refuse_foreign_prefix(folder)
+    publisher_for(build).refuse_unknown_folder()  # Before anything is written, the lease included.
     lease = Lease(folder, build.layout)
     lease.acquire(
         lambda host: build.tell(f"{build.name} is being built on {host}. Waiting for it to finish.")
@@ -32,7 +33,7 @@ def bucket_lease(build: Build) -> Iterator[None]:
 
 def publisher_for(build: Build) -> Publisher:
     if not build.project.bucket:
-        return Publisher(build.layout, build.name, build.project.file, build.tell)
+        return Publisher(FolderStorage(build.layout, build.name, build.tell), build.project.file)
     activity = Activity(f"{build.name}: Uploading", 0, "bytes")
 
     def report(done_bytes: int, total_bytes: int, last: bool) -> None:
@@ -41,4 +42,5 @@ def publisher_for(build: Build) -> Publisher:
         activity.done, activity.total, activity.finished = done_bytes, total_bytes, last
         build.tell(activity)
 
-    return BucketPublisher(published_folder(build.project, build.name), build.lease, report)
+    folder = published_folder(build.project, build.name)
+    return Publisher(BucketStorage(folder, build.layout, build.lease, build.tell, report), build.project.file)

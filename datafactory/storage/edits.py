@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -14,9 +15,13 @@ import pyarrow.parquet as pq
 
 from datafactory.errors import ConfigError
 from datafactory.storage import tables
+from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.files import DAMAGED_MTIME_NS, is_clutter, walk_files
 from datafactory.storage.inventory import Hashes, Row, content_hash, output_of, rows_or_none
 from datafactory.storage.layout import FILES
+
+CHECKED_SUFFIXES = (".json", ".parquet", ".csd")
+"""Files of which `is_readable` can tell whether they are whole."""
 
 
 class Changes:
@@ -26,13 +31,12 @@ class Changes:
     """
 
     def __init__(self, folder: Path, versions: Sequence[Path], hashes: Hashes) -> None:
-        self._folder, self._hashes = folder, hashes
+        self._folder, self._versions, self._hashes = folder, versions, hashes
         self._inventories = list(filter(None, map(rows_or_none, [folder, *versions])))
         self._recorded: dict[str, list[Row]] = defaultdict(list)
         for rows in self._inventories:
             for row in rows:
                 self._recorded[row[0]].append(row)
-        self._linked_to = next((each for each in versions if _same_file(each / FILES, folder / FILES)), None)
 
     def outputs(self) -> set[str]:
         """Every output that an inventory lists."""
@@ -56,6 +60,10 @@ class Changes:
             if name in self._recorded and stat.st_size and stat.st_mtime_ns != DAMAGED_MTIME_NS
         ]
 
+    @cached_property
+    def _linked_to(self) -> Path | None:
+        return next((each for each in self._versions if _same_file(each / FILES, self._folder / FILES)), None)
+
     def _changed(self, output: str) -> list[tuple[str, os.stat_result]]:
         path = self._folder / output
         if path.is_dir():
@@ -76,8 +84,8 @@ class Changes:
             return True
         if not stat.st_size or stat.st_mtime_ns == DAMAGED_MTIME_NS:
             return False
-        if path.suffix in (".json", ".parquet", ".csd"):
-            return all(row[1] != stat.st_size for row in self._recorded[name]) and _is_readable(path)
+        if path.suffix in CHECKED_SUFFIXES:
+            return all(row[1] != stat.st_size for row in self._recorded[name]) and is_readable(path)
         # Raw pixels cannot show which it is. But libraries put a new file in place, and damage never does.
         kept = self._linked_to / name if self._linked_to else None
         return kept is not None and kept.exists() and not kept.samefile(path)
@@ -113,16 +121,26 @@ def edited_error(
         for branch in sorted(each.stem for each in (path / "_refs/branches").glob("*.json")):
             # A branch refers to its table by path, so it would not survive the move.
             rows = f"lance.dataset({str(path)!r}).checkout_version(({branch.replace('%2F', '/')!r}, None))"
-            script = (
-                f"import lance; lance.write_dataset({rows}, {str(keep.with_suffix(f'.{branch}.lance'))!r})"
-            )
+            target = keep.with_name(f"{keep.stem}.{branch}.lance")
+            script = f"import lance; lance.write_dataset({rows}, {str(target)!r})"
             commands.append(shlex.join(["python", "-c", script]))
-        commands.append(shlex.join(["mv", str(path), str(keep)]))
+        if not isinstance(folder, BucketPath):
+            commands.append(shlex.join(["mv", str(path), str(keep)]))
+    listed = "".join(f"  {command}\n" for command in commands)
+    if isinstance(folder, BucketPath):
+        advice = (
+            "To keep your changes, copy them to a prefix outside the dataset, where they open as before.\n"
+            + (f"A branch needs a table of its own:\n{listed}" if listed else "")
+            + "Delete them here, but leave a table's data/ folder, which the kept versions share. "
+        )
+    else:
+        advice = (
+            f"To keep your changes, move them out of the dataset, where they open as before:\n{listed}"
+            "Or delete them. "
+        )
     return ConfigError(
         "".join(f"{folder / output} {cause}, so it is left untouched.\n" for output in outputs)
-        + "To keep your changes, move them out of the dataset, where they open as before:\n"
-        + "".join(f"  {command}\n" for command in commands)
-        + "Or delete them. Then build again, which publishes the dataset afresh from the cache."
+        + f"{advice}Then build again, which publishes the dataset afresh from the cache."
     )
 
 
@@ -130,7 +148,7 @@ def _same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
 
 
-def _is_readable(path: Path) -> bool:
+def is_readable(path: Path) -> bool:
     with suppress(OSError, ValueError, pa.ArrowException):
         if path.suffix == ".json":
             json.loads(path.read_bytes())

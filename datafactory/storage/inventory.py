@@ -22,8 +22,8 @@ from datafactory.storage.remote.inventory import damaged_objects
 
 Row = tuple[str, int, int, str]
 """A file's relative path, size in bytes, modification time in nanoseconds, and SHA-256."""
-Hashes = dict[tuple[int, ...], str]
-"""The hashes computed so far, by inode, size and time."""
+Hashes = dict[tuple[object, ...], str]
+"""The hashes computed so far, by inode or address, size and time."""
 
 _SCHEMA = pa.schema({"path": pa.string(), "bytes": pa.int64(), "mtime_ns": pa.int64(), "sha256": pa.string()})
 
@@ -84,7 +84,7 @@ def damaged_files(
     if inventory is None:
         yield FILES, "is missing or unreadable"
     elif isinstance(folder, BucketPath):
-        yield from damaged_objects(folder, inventory, deep)
+        yield from damaged_objects(folder, inventory, deep, {} if hashes is None else hashes)
     else:
         yield from damaged_rows(folder, inventory, deep, {} if hashes is None else hashes)
 

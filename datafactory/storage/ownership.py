@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from datafactory.errors import ConfigError
+from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.layout import RECEIPT, SOURCES
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.versions import kept_versions
@@ -68,27 +69,35 @@ def refuse_takeover(config: Path, folder: Path, receipt: Receipt, staged: Path, 
     """Raise unless this project may replace what another has published with the staged version.
 
     While the other project exists, a copy of it may only add sources. Once it is gone, this one must be
-    that project in a new place. A folder that was copied in from another root counts as such a project's.
+    that project in a new place. A folder that was copied in from another root counts as such a project's,
+    and so does every dataset in a bucket, where no path leads from the root to a config.
     """
     kept = kept_versions(folder)
     is_copied_in = bool(kept) and not any(
         receipt.is_same_version(read_receipt(each)) for each in reversed(kept.values())
     )
-    if is_owner(config, folder, receipt) and not is_copied_in:
+    if is_owner(config, folder, receipt) and not is_copied_in and not isinstance(folder, BucketPath):
         return
     if other := other_owner(config, folder, receipt):
         same_settings = all(new.settings.get(key, value) == value for key, value in receipt.settings.items())
         if not (same_settings and _share_retained(folder, staged) == 1):
             raise _belongs_to(str(other), folder)
     else:
-        refuse_unrelated(config, folder, receipt, staged)
+        _refuse_unrelated(config, folder, receipt, staged)
 
 
-def refuse_unrelated(config: Path, folder: Path, receipt: Receipt, staged: Path) -> None:
+def _refuse_unrelated(config: Path, folder: Path, receipt: Receipt, staged: Path) -> None:
     """Raise unless this project's lock file pins the published version, or the two share a source."""
     pinned = _locked_fingerprint(config.with_name(_LOCK_FILE), folder.name)
     if pinned != receipt.fingerprint and not _share_retained(folder, staged):
         raise _belongs_to("it shares no source with this one", folder)
+
+
+def has_built(config: Path, folder: Path) -> bool:
+    """Whether this project's lock file pins the published version of the dataset, or a kept one."""
+    pinned = _locked_fingerprint(config.with_name(_LOCK_FILE), folder.name)
+    receipts = map(read_receipt, [folder, *reversed(kept_versions(folder).values())])
+    return any(receipt and receipt.fingerprint == pinned for receipt in receipts)
 
 
 def _share_retained(folder: Path, staged: Path) -> float:

@@ -25,7 +25,8 @@ from datafactory.storage.inventory import (
 )
 from datafactory.storage.layout import RECEIPT, Layout, root_of
 from datafactory.storage.receipt import Check, read_receipt
-from datafactory.storage.remote.inventory import suspicion
+from datafactory.storage.remote.edits import BucketChanges
+from datafactory.storage.remote.inventory import damage_mark
 from datafactory.storage.versions import kept_versions
 
 
@@ -33,7 +34,7 @@ def files_intact(folder: Path, deep: bool) -> Check:
     """Check the published files and the kept versions, and mark any damage for the next build to repair."""
     hashes: Hashes = {}
     damage = {folder: dict(damaged_files(folder, deep, hashes))}
-    kept = [] if isinstance(folder, BucketPath) else list(kept_versions(folder).values())
+    kept = list(kept_versions(folder).values())
     damage |= {version: damage_in(version, deep, hashes) for version in (kept if deep else kept[-1:])}
     if not any(damage.values()):
         return Check("files_intact", True, f"every file has its recorded {'hash' if deep else 'size'}")
@@ -46,10 +47,13 @@ def files_intact(folder: Path, deep: bool) -> Check:
         if place == folder or name not in damage[folder]
     ]
     advice = "`datafactory build` repairs this."
-    if not isinstance(folder, BucketPath):
-        changes = Changes(folder, kept[-1:], hashes)
-        if edited := sorted(filter(changes.is_edited, set(map(output_of, damage[folder])))):
-            advice = f"Another program changed {some(edited)}: `datafactory build` says how to keep that."
+    changes = (
+        BucketChanges(folder, kept[-1:])
+        if isinstance(folder, BucketPath)
+        else Changes(folder, kept[-1:], hashes)
+    )
+    if edited := sorted(filter(changes.is_edited, set(map(output_of, damage[folder])))):
+        advice = f"Another program changed {some(edited)}: `datafactory build` says how to keep that."
     return Check("files_intact", False, f"{some(problems)}. {advice}")
 
 
@@ -59,7 +63,9 @@ def damage_in(version: Path, deep: bool = False, hashes: Hashes | None = None) -
     if receipt is None:
         return found | {RECEIPT: "is missing or unreadable"}
     # In a copy of a bucket, the kept tables have no data files of their own.
-    if any((version / name).is_dir() and not (version / name / "data").exists() for name in receipt.tables):
+    if not isinstance(version, BucketPath) and any(
+        (version / name).is_dir() and not (version / name / "data").exists() for name in receipt.tables
+    ):
         found = {name: problem for name, problem in found.items() if ".lance/data/" not in name}
     return found | {
         name: "cannot be opened" for name in receipt.tables if not tables.is_table(version / name)
@@ -125,7 +131,7 @@ def _cached(layout: Layout, sha256: str) -> Iterator[Path]:
 def _mark(folder: Path, damage: dict[Path, dict[str, str]]) -> None:
     """A build hashes only the files whose time has changed, so change it on those that have rotted."""
     if isinstance(folder, BucketPath):
-        if mark := suspicion(folder):
+        if mark := damage_mark(folder):
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
         return

@@ -13,7 +13,7 @@ from datafactory.storage.bucket.path import BucketPath, locate
 from datafactory.storage.files import DAMAGED_MTIME_NS, is_clutter, walk_files
 from datafactory.storage.layout import FILES, RECEIPT, STATE, Layout
 from datafactory.storage.receipt import Receipt, read_receipt
-from datafactory.storage.remote.layout import Places
+from datafactory.storage.remote.layout import Claims, Places, published_of
 
 if sys.platform != "win32":
     import fcntl
@@ -90,6 +90,9 @@ def pin(path: str | os.PathLike[str], version: int | None = None) -> tuple[Path,
 
 def is_pending(version: Path) -> bool:
     """Whether a kept version's publishing was interrupted, or is under way."""
+    if isinstance(version, BucketPath):
+        claims = Claims.read(published_of(version))
+        return claims is not None and str(claims.unexposed) == version.name
     return (version / PENDING).exists()
 
 
@@ -139,16 +142,26 @@ def _has_changed(folder: Path, receipt: Receipt, kept: Path, inside: Path) -> bo
     outputs = [name for name in receipt.outputs if Path(name).is_relative_to(inside)]
     if any(_changed_by_others(folder / name) for name in outputs if name in receipt.tables):
         return True
-    if isinstance(folder, BucketPath):
-        return False
     try:
-        times_kept = _stamp(folder / FILES) == _stamp(kept / FILES)
-        differs = any(_differs(folder / name, kept / name, times_kept) for name in outputs)
+        if isinstance(folder, BucketPath):
+            differs = _differs_in_bucket(folder, kept, outputs)
+        else:
+            times_kept = _stamp(folder / FILES) == _stamp(kept / FILES)
+            differs = any(_differs(folder / name, kept / name, times_kept) for name in outputs)
     except (OSError, ValueError):  # The kept copy serves in place of what is missing.
         return False
     # A build changes the outputs before the receipt.
     is_building = differs and any(map(is_pending, kept_versions(folder).values()))
     return differs and not is_building and receipt.is_same_version(read_receipt(folder))
+
+
+def _differs_in_bucket(folder: Path, kept: Path, outputs: list[str]) -> bool:
+    from datafactory.storage.remote.edits import BucketChanges  # It loads Lance and Arrow.
+
+    others = [name for name in outputs if not name.endswith(".lance")]
+    return any(_differs(folder / name, kept / name, False) for name in outputs if name not in others) or (
+        bool(others) and any(map(BucketChanges(folder, [kept]).is_edited, others))
+    )
 
 
 def _differs(output: Path, kept: Path, times_kept: bool) -> bool:

@@ -17,6 +17,7 @@ import zarr
 
 from datafactory.storage import tables
 from datafactory.storage.files import link_or_copy, remove
+from datafactory.storage.folder import FolderStorage
 from datafactory.storage.garbage import find_garbage
 from datafactory.storage.inventory import write_inventory
 from datafactory.storage.layout import Layout
@@ -42,7 +43,7 @@ class Store:
         return self.layout.versions("d") / str(version)
 
     def publisher(self):
-        return Publisher(self.layout, "d", self.config, self.messages.append)
+        return Publisher(FolderStorage(self.layout, "d", self.messages.append), self.config)
 
     def build(self, **splits):
         """Call the publisher as a build does. Returns whether that made a new version."""

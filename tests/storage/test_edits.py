@@ -9,7 +9,7 @@ import pytest
 import zarr
 
 from datafactory.errors import BadInput, ConfigError
-from datafactory.storage import publish
+from datafactory.storage import folder, publish
 from datafactory.storage.files import remove
 from datafactory.storage.repair import files_intact
 from tests.projects import snapshot
@@ -75,7 +75,7 @@ def test_verify_tells_an_edit_from_damage_and_leaves_it_an_edit(store):
 
 def test_an_edit_made_during_a_build_or_after_it_was_killed_is_not_lost(store, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(publish, "replace", lambda *_: 1 / 0)
+        patch.setattr(folder, "replace", lambda *_: 1 / 0)
         store.build(train=[1, 2, 4])
     group(store.out / "8x8/train.zarr").attrs["mine"] = 1
     with pytest.raises(ConfigError, match="another program"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.storage import files, publish, tables
+from datafactory.storage import files, folder, tables
 from tests.projects import snapshot
 from tests.storage.stores import Store
 
@@ -44,7 +44,7 @@ def stop_at(patch, step):
         return call
 
     patch.setattr(tables, "commit", stopping(tables.commit))
-    patch.setattr(publish, "replace", stopping(publish.replace))
+    patch.setattr(folder, "replace", stopping(folder.replace))
 
 
 @pytest.mark.parametrize("step", [0, 1, 3, 5])
@@ -73,7 +73,7 @@ def test_a_publish_that_stops_shows_only_the_old_version_and_is_completed_later(
 
 @pytest.mark.parametrize("step", [1, 5])
 def test_without_an_exchange_the_folder_is_absent_while_sources_change_their_split(store, monkeypatch, step):
-    monkeypatch.setattr(publish, "exchange", lambda *_: False)
+    monkeypatch.setattr(folder, "exchange", lambda *_: False)
     (store.out / "notes.txt").write_text("mine")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_at(patch, step)
@@ -85,7 +85,7 @@ def test_without_an_exchange_the_folder_is_absent_while_sources_change_their_spl
 
 @pytest.mark.parametrize("step", [1, 5])
 def test_without_an_exchange_loaders_stay_on_one_version_while_a_dataset_grows(store, monkeypatch, step):
-    monkeypatch.setattr(publish, "exchange", lambda *_: False)
+    monkeypatch.setattr(folder, "exchange", lambda *_: False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_at(patch, step)
         store.build(train=[1, 2, 4], val=[3, 5])

@@ -1,4 +1,4 @@
-"""Requests for objects, by their address. `head`, `read`, `is_folder` and `children` work in forked processes."""
+"""Requests for objects, by their address. A forked process can make those that loaders need: see `is_forked`."""
 
 import hashlib
 import uuid
@@ -95,6 +95,12 @@ def pages(folder: str, after: str | None = None) -> Iterator[dict[str, Stat]]:
 def walk(folder: object) -> dict[str, Stat]:
     """Every object below a folder, by its path from there. The empty ones that stand for folders are left out."""
     prefix = f"{str(folder).removesuffix('/')}/"
+    if is_forked():
+        bucket, key = split_address(prefix)
+        with explained(prefix):
+            names = [path[len(key) :] for path in connect(bucket).files().list(key.rstrip("/") or None)]
+        sizes = concurrently(head, [prefix + name for name in names])
+        return {name: stat for name, stat in zip(names, sizes, strict=True) if stat}
     found = {url[len(prefix) :]: stat for page in pages(prefix) for url, stat in page.items()}
     # A listing drops the slash that ends such an object's key.
     if empty := {name for name, stat in found.items() if not stat.st_size}:

@@ -95,15 +95,21 @@ class BucketPath:
     def is_dir(self) -> bool:
         return objects.is_folder(str(self))
 
+    def is_symlink(self) -> bool:
+        return False
+
     def exists(self) -> bool:
-        return self.is_dir() or self.is_file()
+        return self.is_file() or self.is_dir()
 
     def iterdir(self) -> Iterator["BucketPath"]:
         return (self / name for name in objects.children(str(self)))
 
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
-        """The entries of this one folder whose names match."""
-        return (entry for entry in self.iterdir() if fnmatchcase(entry.name, pattern))
+        """The entries that match, where `*` stays within one folder."""
+        first, _, rest = pattern.partition("/")
+        for entry in self.iterdir():
+            if fnmatchcase(entry.name, first):
+                yield from entry.glob(rest) if rest else [entry]
 
     def open(self, mode: str = "r", **options: Any) -> IO[Any]:
         if mode not in ("r", "rb"):

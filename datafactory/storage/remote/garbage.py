@@ -8,11 +8,12 @@ from typing import cast
 from datafactory.storage import tables
 from datafactory.storage.bucket import objects, transfers
 from datafactory.storage.bucket.path import BucketPath
-from datafactory.storage.inventory import read_inventory
+from datafactory.storage.edits import has_refs
+from datafactory.storage.inventory import output_of, read_inventory
 from datafactory.storage.layout import RECEIPT
 from datafactory.storage.receipt import read_receipt
-from datafactory.storage.remote.claims import Claims, inside
-from datafactory.storage.remote.layout import Places, is_table_data
+from datafactory.storage.remote.edits import BucketChanges
+from datafactory.storage.remote.layout import Claims, Places, is_table_data
 from datafactory.storage.remote.lease import Lease
 from datafactory.storage.remote.zarr_switch import is_chunk
 from datafactory.storage.versions import outdated
@@ -41,7 +42,7 @@ def find_bucket_garbage(
 ) -> BucketGarbage:
     """The versions before the newest `keep`, the data that only they use, and what stopped builds uploaded."""
     garbage, places, path = BucketGarbage(folder), Places(folder), cast(Path, folder)
-    receipt, claims, numbers = read_receipt(path), Claims.read(folder), places.kept_numbers()
+    receipt, claims, numbers = read_receipt(path), Claims.read(folder) or Claims(), places.kept_numbers()
     if receipt is None or claims.unexposed in numbers:
         return garbage
     old = outdated(numbers, receipt.version, keep)
@@ -57,18 +58,15 @@ def find_bucket_garbage(
     for number in staying:
         kept = read_inventory(cast(Path, places.kept(number)))
         needed.update(row[0] for row in kept if is_table_data(row[0]))
-    ours = {each for each in claims.outputs.union(receipt.outputs) if not _is_used_by_others(path / each)}
-    unused = [name for name in inside(listed, ours) if name not in needed]
+    changes = BucketChanges(path, [cast(Path, places.kept(number)) for number in numbers[-1:]])
+    stores = (each for each in claims.outputs.union(receipt.outputs) if each.endswith((".lance", ".zarr")))
+    ours = {each for each in stores if not (changes.is_edited(each) or has_refs(path / each))}
+    unused = [name for name in listed if output_of(name) in ours and name not in needed]
     manifests = [name for name in unused if name.endswith(".manifest")]
     data = [name for name in unused if is_table_data(name) or is_chunk(name)]
     for name in [*_stale_manifests(path, manifests, set(data)), *data]:
         garbage.sizes[str(folder / name)] = listed[name].st_size
     return garbage
-
-
-def _is_used_by_others(output: Path) -> bool:
-    """Someone has committed to the table, or tagged a version of it."""
-    return output.suffix == ".lance" and (tables.changed_by_others(output) or (output / "_refs").is_dir())
 
 
 def _stale_manifests(folder: Path, manifests: list[str], going: set[str]) -> list[str]:
