@@ -14,10 +14,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from unittest.mock import patch
 
+from datafactory.engine.items import Item, Stage, encode, one_by_one
+
 from benchmarks import harness
 from benchmarks.harness import report
 from datafactory.config import load_project
-from datafactory.engine.items import Item, Stage, encode, one_by_one
 from datafactory.engine.session import Session
 from datafactory.engine.workers.pool import Task
 from datafactory.storage.cache import cache_key

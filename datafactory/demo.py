@@ -1,13 +1,13 @@
 """A small project with sample inputs of every kind, made without a network."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock
 
 from datafactory.config import KINDS, Project, find_config, load_project
 from datafactory.config.project import FILE_NAME
+from datafactory.engine.steps import kind_of
 from datafactory.errors import ConfigError
 from datafactory.storage.files import write_atomically
 from datafactory.storage.layout import STATE, Layout
@@ -26,12 +26,10 @@ def make_demo(folder: Path) -> Path:
     started.touch()
     with FileLock(started.with_name("making.lock")):
         if not config.exists():
-            kinds = [
-                import_module(f"datafactory.kinds.{kind}.demo") for kind in (*KINDS, "sequences.extraction")
-            ]
-            for kind in kinds:
-                kind.make_inputs(folder)
-            write_atomically(config, f"{_HEAD}datasets:\n{''.join(kind.CONFIG for kind in kinds)}".encode())
+            demos = [demo for model in KINDS.values() for demo in kind_of(model).demos]
+            for demo in demos:
+                demo.make_inputs(folder)
+            write_atomically(config, f"{_HEAD}datasets:\n{''.join(demo.CONFIG for demo in demos)}".encode())
     return config
 
 

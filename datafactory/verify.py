@@ -12,13 +12,14 @@ import pyarrow.parquet as pq
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import AuditFailed, run_check
 from datafactory.formatting import some
+from datafactory.ingest.hashing import correct_hashes
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.client import BucketError
 from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.bucket.transfers import Copies
 from datafactory.storage.files import sha256_of_each, walk_files
-from datafactory.storage.layout import SOURCES, downloads_of
+from datafactory.storage.layout import SOURCES, Layout, downloads_of
 from datafactory.storage.receipt import Check
 from datafactory.storage.repair import files_intact as files_intact
 
@@ -42,7 +43,12 @@ class SourceFiles:
         if url:
             return self._downloads_by_size[size_bytes]
         unescaped = _ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), name)
-        return list(filter(os.path.isfile, [os.path.join(self._base, each) for each in {name, unescaped}]))
+        return list(
+            filter(
+                os.path.isfile,
+                [os.path.normpath(os.path.join(self._base, each)) for each in {name, unescaped}],
+            )
+        )
 
     def _copy_of(self, url: str) -> list[str]:
         """Whoever may read a dataset need not be allowed to read its sources."""
@@ -77,6 +83,7 @@ def _hash_sources(folder: Path, base: Path) -> str:
     on_disk = sha256_of_each(
         {path: row[2] for row, paths in zip(hashed, copies, strict=True) for path in paths}
     )
+    correct_hashes(Layout(downloads_of(folder).parents[1]), on_disk)
     problems = []
     for (name, url, _, sha256), paths in zip(hashed, copies, strict=True):
         if sha256 not in (found := [in_buckets.get(url), *map(on_disk.get, paths)]):

@@ -1,37 +1,15 @@
-"""Finding the items that belong together."""
+"""Finding the rows that belong together."""
 
-from collections.abc import Hashable, Iterable
-from typing import Self
+import numpy as np
+
+from datafactory.catalog.columns import Rows
 
 
-class Groups:
-    """Positions that can be joined. A group is known by its first position."""
-
-    def __init__(self, count: int) -> None:
-        self._leader = list(range(count))
-
-    @classmethod
-    def sharing(cls, keys: Iterable[Iterable[Hashable]]) -> Self:
-        """Items that share a key, directly or through other items."""
-        groups = cls(0)
-        first_with: dict[Hashable, int] = {}
-        for item, own in enumerate(keys):
-            groups._leader.append(item)
-            for key in own:
-                if (other := first_with.setdefault(key, item)) != item:
-                    groups.join(item, other)
-        return groups
-
-    def find(self, item: int) -> int:
-        leader = self._leader
-        while leader[item] != item:
-            leader[item] = item = leader[leader[item]]
-        return item
-
-    def join(self, one: int, other: int) -> None:
-        low, high = sorted((self.find(one), self.find(other)))
-        self._leader[high] = low
-
-    def leaders(self) -> list[int]:
-        """Each item's group."""
-        return list(map(self.find, range(len(self._leader))))
+def connected(count: int, pairs: Rows) -> Rows:
+    """For each of `count` rows, the first row that `pairs` (N, 2) link it to, directly or through others."""
+    first = np.arange(count)
+    while len(pairs := (ends := first[pairs])[ends[:, 0] != ends[:, 1]]):
+        np.minimum.at(first, pairs.max(axis=1), pairs.min(axis=1))
+        while not np.array_equal(first, further := first[first]):
+            first = further
+    return first

@@ -1,10 +1,8 @@
-"""Splits by whole units (a source, a group of them, a video id), for every kind of dataset."""
+"""Dealing whole units (a source, a group of them, a video id) into splits, for every kind of dataset."""
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,66 +13,69 @@ Floats = NDArray[np.float64]
 Choice = NDArray[np.intp]
 
 
-class Unit(msgspec.Struct, gc=False):
-    """What must stay together. A unit that has a `split` keeps it."""
-
-    identity: str
-    weight: float = 1
-    stratum: str | None = None
-    split: str | None = None
+def by_share(shares: Mapping[str, float]) -> list[str]:
+    """The names of the splits, largest first. `deal` numbers them in this order."""
+    return sorted(shares, key=lambda name: (-shares[name], name))
 
 
-def is_training(split: str | None) -> bool:
-    return split is not None and split.startswith("train")
+def training_split(shares: Mapping[str, float]) -> str:
+    """The largest split whose name starts with `train`, or else the largest."""
+    return min(by_share(shares), key=lambda name: not name.startswith("train"))
 
 
-def assign_splits(units: Sequence[Unit], shares: Mapping[str, float], seed: int) -> list[str]:
+def is_training(split: str, shares: Mapping[str, float]) -> bool:
+    """Whether models are trained on this split. All others are held out."""
+    return split.startswith("train") or split == training_split(shares)
+
+
+def shuffle_ranks(seed: int, identities: Iterable[str]) -> NDArray[np.uint64]:
+    """Numbers that put identities in a seeded random order, whichever others there are."""
+    ranks = (hashlib.blake2b(f"{seed}:{each}".encode(), digest_size=12).digest()[:8] for each in identities)
+    return np.fromiter(ranks, "S8").view(">u8").astype(np.uint64)
+
+
+def deal(
+    splits: NDArray[np.integer],
+    identities: Iterable[str],
+    weights: NDArray[np.number],
+    strata: NDArray[np.integer],
+    stratum_names: Sequence[str],
+    shares: Mapping[str, float],
+    seed: int,
+) -> Choice:
     """A split for each unit, with each stratum's weight as near to `shares` as the free units allow.
 
-    The result depends on the units' identities and not on their order. No split is left empty while a
-    free unit can be spared for it.
+    `splits` has -1 for the free units, and `identities` an entry for each of those. Other units keep their
+    number, which may lie past those of `by_share`. `strata` are places in `stratum_names`, or -1 for none.
+    The result does not depend on the units' order. No split is left empty while a free unit can be spared for it.
     """
-    names = sorted(shares, key=lambda name: (-shares[name], name))
-    wanted = np.array([shares[name] for name in names]) / sum(shares.values())
-    result = [unit.split or names[0] for unit in units]
-    free = [number for number, unit in enumerate(units) if unit.split is None]
-    if len(names) == 1 or not free:
+    wanted = np.array([shares[name] for name in by_share(shares)]) / sum(shares.values())
+    count, result, free = len(wanted), np.maximum(splits, 0).astype(np.intp), np.flatnonzero(splits < 0)
+    if count == 1 or not len(free):
         return result
-
-    free.sort(key=lambda number: _rank(seed, units[number].identity))
-    strata: dict[str | None, list[int]] = defaultdict(list)
-    for number in free:
-        strata[units[number].stratum].append(number)
-    held: dict[str | None, Floats] = defaultdict(lambda: np.zeros(len(names)))
-    for unit in units:
-        if unit.split and unit.split in shares:
-            held[unit.stratum][names.index(unit.split)] += unit.weight
-
-    owed = np.zeros(len(names))  # Rounding is carried from one stratum to the next, so small ones add up.
-    for stratum in sorted(strata, key=lambda stratum: _rank(seed, stratum or "")):
-        weights = np.array([units[number].weight for number in strata[stratum]], dtype=float)
-        targets = wanted * (held[stratum].sum() + weights.sum()) - held[stratum] + owed
-        must_fill = held[stratum] == 0 if len(held) == len(strata) == 1 else np.zeros(len(names), bool)
-        if len(weights) < 20 and len(names) ** len(weights) * len(strata) <= _EXHAUSTIVE_CHOICES:
-            choice = _best(weights, targets, must_fill)
+    free = free[np.argsort(shuffle_ranks(seed, identities), kind="stable")]
+    strata = np.argsort(np.argsort(shuffle_ranks(seed, [*stratum_names, ""]))).astype(np.int32)[strata]
+    fixed = (splits >= 0) & (splits < count)
+    held = np.zeros((len(stratum_names) + 1, count))
+    np.add.at(held, (strata[fixed], splits[fixed]), weights[fixed])
+    sizes = np.bincount(strata[free], minlength=len(held))
+    members = np.split(free[np.argsort(strata[free], kind="stable")], np.cumsum(sizes)[:-1])
+    dealt = np.flatnonzero(sizes)
+    alone = len(dealt) == 1 and (strata[fixed] == dealt[0]).all()
+    owed = np.zeros(count)  # Rounding is carried from one stratum to the next, so small ones add up.
+    for stratum in dealt.tolist():
+        own = weights[members[stratum]].astype(float)
+        targets = wanted * (held[stratum].sum() + own.sum()) - held[stratum] + owed
+        if len(own) < 20 and count ** len(own) * len(dealt) <= _EXHAUSTIVE_CHOICES:
+            choice = _best(own, targets, must_fill=(held[stratum] == 0) & alone)
         else:
-            choice = _refine(_cut(weights, targets), weights, targets)
-        owed = np.clip(targets - np.bincount(choice, weights, len(names)), -weights.max(), weights.max())
-        for number, chosen in zip(strata[stratum], choice.tolist(), strict=True):
-            result[number] = names[chosen]
-
-    sizes = Counter(result)
-    for empty in (name for name in names if not sizes[name]):
-        spare = [number for number in free if sizes[result[number]] > 1]
-        if spare:
-            lightest = min(spare, key=lambda number: units[number].weight)
-            sizes[result[lightest]] -= 1
-            result[lightest] = empty
+            choice = _refine(_cut(own, targets), own, targets)
+        owed = np.clip(targets - np.bincount(choice, own, count), -own.max(), own.max())
+        result[members[stratum]] = choice
+    for empty in np.flatnonzero(np.bincount(result, minlength=count)[:count] == 0):
+        if len(spare := free[np.bincount(result)[result[free]] > 1]):
+            result[spare[np.argmin(weights[spare])]] = empty
     return result
-
-
-def _rank(seed: int, identity: str) -> bytes:
-    return hashlib.blake2b(f"{seed}:{identity}".encode(), digest_size=12).digest()
 
 
 def _best(weights: Floats, targets: Floats, must_fill: NDArray[np.bool_]) -> Choice:

@@ -63,7 +63,7 @@ def _json(result: Result) -> dict[str, Any]:
         "computed": result.computed,
         "reused": result.reused,
         "failures": msgspec.to_builtins(outcome.receipt.failures) if outcome else [],
-        "skipped": len(result.skipped),
+        "skipped": result.skipped_count,
         "version": outcome.receipt.version if outcome and outcome.published else None,
         "checks": {check.name: check.passed for check in outcome.receipt.checks} if outcome else {},
     }
@@ -85,7 +85,7 @@ def _summarise(project: Project, name: str, result: Result, seconds: float) -> N
         else:
             say(f"{name}: not published ({work})", "bold red")
         rest = f"; {SOURCES} lists them all" if outcome.published else ""
-        _list("skipped", result.skipped, len(result.skipped), rest)
+        _list("skipped", result.skipped, result.skipped_count, rest)
         _list("failed", [(each.source, each.reason) for each in receipt.failures], receipt.failed, rest)
         for check in receipt.checks:
             if not check.passed:

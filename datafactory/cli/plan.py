@@ -1,18 +1,18 @@
 """`datafactory plan`."""
 
 import shutil
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-from datafactory.catalog.filters import thresholds
+import numpy as np
+import pyarrow as pa
+
+from datafactory.catalog.columns import equals
+from datafactory.catalog.reasons import Reason
 from datafactory.cli.terminal import out, print_table, progress_display, say
 from datafactory.config import load_project
-from datafactory.engine.build import NOT_COMPUTED
-from datafactory.engine.builder import Builder
-from datafactory.engine.estimate import Estimate
+from datafactory.engine.plan import Estimate
 from datafactory.engine.session import Session
-from datafactory.engine.source import NOT_DOWNLOADED, Source
+from datafactory.engine.steps import COMPUTED, kind_of
 from datafactory.formatting import clock, counted, size
 
 _RUN_SECONDS = 3
@@ -24,21 +24,42 @@ def run(names: Sequence[str], workers: int | None, cluster: str | None) -> None:
     with Session(project, workers, cluster=cluster) as session:
         session.publishes = False
         for name in project.with_upstream(names):
-            with progress_display() as display, session.open(name) as builder:
+            with progress_display() as display, session.open(name) as runner:
                 session.listeners[:] = [display]
-                builder.build.planned = needs = Estimate()
-                builder.transform()
+                runner.build.planned = needs = Estimate()
+                sources = runner.run_all()["sources"]
+                more = kind_of(runner.build.config).forecast(runner.build, runner.records)
             say(name, "bold", out)
-            actions = [_action(source) for source in builder.sources]
-            print_table(["", ""], _work(Counter(actions), needs, session) + _filtering(builder))
-            left_out = zip(actions, builder.sources, strict=True)
-            rows = [
-                (action, each.name, each.reason) for action, each in left_out if action in ("skip", "fail")
-            ]
-            print_table(["", "", ""], rows)
+            actions = _actions(sources, runner.work)
+            print_table(
+                ["", ""],
+                _work({action: int(rows.sum()) for action, rows in actions.items()}, needs, session) + more,
+            )
+            left_out = sources.select(["status", "source", "reason"]).filter(
+                actions["skip"] | actions["fail"]
+            )
+            verbs = {"skipped": "skip", "failed": "fail"}
+            rows = zip(*left_out.to_pydict().values(), strict=True)
+            print_table(["", "", ""], [(verbs[status], source, reason) for status, source, reason in rows])
 
 
-def _work(counts: Counter[str], needs: Estimate, session: Session) -> list[tuple[str, str]]:
+def _actions(sources: pa.Table, work: np.ndarray) -> dict[str, np.ndarray]:
+    """The sources that a build would download, compute, reuse, skip or fail."""
+    missing, unknown = (
+        equals(sources["reason_code"], code) for code in (Reason.NOT_DOWNLOADED, Reason.NOT_COMPUTED)
+    )
+    usable = equals(sources["status"], "stored") | unknown
+    computed = np.pad(work, (0, len(sources) - len(work))) == COMPUTED
+    return {
+        "download": missing,
+        "compute": usable & computed,
+        "reuse": usable & ~computed,
+        "skip": equals(sources["status"], "skipped") & ~missing & ~usable,
+        "fail": equals(sources["status"], "failed") & ~missing & ~usable,
+    }
+
+
+def _work(counts: dict[str, int], needs: Estimate, session: Session) -> list[tuple[str, str]]:
     actions = ["download", "compute", "reuse", *(action for action in ("skip", "fail") if counts[action])]
     more = ", plus what the downloads need" if counts["download"] else ""
     free_bytes = shutil.disk_usage(session.project.root).free
@@ -50,25 +71,3 @@ def _work(counts: Counter[str], needs: Estimate, session: Session) -> list[tuple
         ),
         ("disk", f"about {size(needs.disk_bytes)}{more}; {size(free_bytes)} is free"),
     ]
-
-
-def _filtering(builder: Builder[Any]) -> list[tuple[str, str]]:
-    """What each threshold would drop of the items that are decoded already."""
-    measures = builder.measured()
-    if measures is None:
-        return []
-    return [
-        (
-            "filter",
-            f"{signal} {wording} drops {drops.sum():,} of the {len(drops):,} {measures.noun} decoded so far",
-        )
-        for signal, wording, drops in thresholds(builder.config.filter, measures.signals)
-    ]
-
-
-def _action(source: Source) -> str:
-    if source.reason == NOT_DOWNLOADED:
-        return "download"
-    if source.usable or source.reason == NOT_COMPUTED.reason:
-        return "compute" if source.work == "computed" else "reuse"
-    return "skip" if source.status == "skipped" else "fail"

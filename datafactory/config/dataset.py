@@ -56,6 +56,8 @@ class Model(BaseModel):
 class DatasetConfig(Model):
     """What each kind's model starts from."""
 
+    KIND_MODULE: ClassVar[str]
+    """The module whose `KIND` has this kind's steps. It is imported only when they are needed."""
     WORKER_MODULE: ClassVar[str]
     """What this kind's tasks import, which workers load ahead of time."""
     OPERATIONAL: ClassVar[set[str]] = {"schedule", "timezone", "watch", "cookies"}
@@ -87,9 +89,11 @@ class DatasetConfig(Model):
         """The place of a wrong mention of another dataset, and what is wrong with it."""
         return None
 
-    def settings(self) -> dict[str, Any]:
-        """The settings that can change what is published."""
-        return self.model_dump(mode="json", by_alias=True, exclude=self.OPERATIONAL)
+    def settings(self, defaults: bool = True) -> dict[str, Any]:
+        """The settings that can change what is published, with or without those that are at their default."""
+        return self.model_dump(
+            mode="json", by_alias=True, exclude=self.OPERATIONAL, exclude_defaults=not defaults
+        )
 
     @field_validator("splits")
     @classmethod

@@ -37,6 +37,7 @@ def _size(value: Any) -> Any:
 class ImagesConfig(CuratedConfig):
     """Class folders or VOC boxes to Zarr splits and TFRecords."""
 
+    KIND_MODULE = "datafactory.kinds.images.steps"
     WORKER_MODULE = "datafactory.kinds.images.rendering"
 
     kind: Literal["images"] = "images"

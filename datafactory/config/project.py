@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,12 +12,20 @@ from pydantic import Field
 from datafactory.config.cluster import LOCAL, Address
 from datafactory.config.dataset import DatasetConfig, Model, Text, nearest
 from datafactory.config.document import Document
+from datafactory.config.images import ImagesConfig
+from datafactory.config.sequences import SequencesConfig
+from datafactory.config.video import VideoConfig
 from datafactory.errors import ConfigError
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.bucket.path import locate
 
 FILE_NAME = "datafactory.yaml"
-KINDS = ("video", "images", "sequences")
+KINDS: dict[str, type[DatasetConfig]] = {
+    "video": VideoConfig,
+    "images": ImagesConfig,
+    "sequences": SequencesConfig,
+}
+"""Each kind of dataset, by its config model. A new kind is added here, and nowhere else outside its folder."""
 
 
 class ProjectFile(Model):
@@ -111,14 +118,10 @@ def _dataset(document: Document, name: str, settings: dict[str, Any]) -> Dataset
     place, kind = ["datasets", name], settings.get("kind")
     if name != dataset_name(name):
         raise document.error(place, f"a name is letters, digits and _. Did you mean '{dataset_name(name)}'?")
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         problem = "the key 'kind' is missing." if kind is None else f"{kind!r:.80} is not a kind."
         raise document.error([*place, "kind"], f"{problem} {nearest(kind or '', list(KINDS))}")
-    return document.validate(config_model(kind), settings, place)
-
-
-def config_model(kind: str) -> type[DatasetConfig]:
-    return getattr(import_module(f"datafactory.config.{kind}"), f"{kind.title()}Config")
+    return document.validate(KINDS[kind], settings, place)
 
 
 def _absolute(base: Path, path: str | Path) -> Path:

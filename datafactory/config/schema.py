@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core.core_schema import BeforeValidatorFunctionSchema
 
 from datafactory.config.dataset import as_list
-from datafactory.config.project import KINDS, ProjectFile, config_model
+from datafactory.config.project import KINDS, ProjectFile
 
 
 class _Generator(GenerateJsonSchema):
@@ -27,7 +27,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def config_schema() -> dict[str, Any]:
-    models = [config_model(kind) for kind in KINDS]
+    models = list(KINDS.values())
     references, shared = models_json_schema(
         [(model, "validation") for model in models], schema_generator=_Generator
     )

@@ -89,6 +89,7 @@ Modality = Annotated[
 class SequencesConfig(DatasetConfig):
     """Timed features to aligned, labelled segments."""
 
+    KIND_MODULE = "datafactory.kinds.sequences.steps"
     WORKER_MODULE = "datafactory.kinds.sequences.tasks"
 
     kind: Literal["sequences"] = "sequences"

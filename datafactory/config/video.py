@@ -11,6 +11,7 @@ from datafactory.config.dataset import Number, Texts, Whole
 class VideoConfig(CuratedConfig):
     """Videos to Lance tables of JPEG frames."""
 
+    KIND_MODULE = "datafactory.kinds.video.steps"
     WORKER_MODULE = "datafactory.kinds.video.pieces"
 
     kind: Literal["video"] = "video"

@@ -1,7 +1,7 @@
-"""The three shapes of asset that every kind is made of: a step, the publishing asset, and the card."""
+"""A dataset's assets: one for each of its steps, and its card. They are keyed `<name>/...` in the group `<name>`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,87 +9,70 @@ from typing import Any
 import dagster as dg
 
 from datafactory.config import Project
-from datafactory.engine.builder import builder_class
+from datafactory.dataset import checks_of, run_checks
 from datafactory.engine.progress import ProgressLines
+from datafactory.engine.records import Record
+from datafactory.engine.runner import Runner
+from datafactory.engine.steps import Step, kind_of
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration import metadata
 from datafactory.orchestration.automation import freshness_policy
-from datafactory.orchestration.metadata import Metadata
-from datafactory.report.contents import Contents
 from datafactory.report.writing import write_card
 from datafactory.storage.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
 from datafactory.storage.receipt import Check, Receipt, read_receipt
 
 RESOURCE = "datafactory"
-
-Step = Callable[[Any], tuple[object, Metadata]]
-"""Does a step's work with the builder. Returns what decides its data version, and what the UI shows."""
+_DATA_VERSION_TAG = "dagster/data_version"
 
 
-@dataclass(frozen=True)
-class Output:
-    """An asset that is published."""
-
-    name: str
-    description: str
-    kinds: set[str]
+def dataset_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
+    *steps, last = kind_of(project.datasets[name]).steps(project, name)
+    assets = _Assets(project, name)
+    return [*map(assets.step, steps), assets.publishing(last), assets.card(list(last.publishes))]
 
 
 @dataclass(frozen=True)
-class DatasetAssets:
-    """Makes the assets of one dataset, keyed `<name>/...` in the group `<name>`."""
-
+class _Assets:
     project: Project
     name: str
 
-    @property
-    def config(self) -> Any:
-        return self.project.datasets[self.name]
+    def step(self, step: Step) -> dg.AssetsDefinition:
+        """Failed sources do not fail the asset: the check `no_failures` judges them."""
+        spec = self._spec(step.name, step.description, step.technology, self._deps(step))
 
-    def step(
-        self,
-        asset: str,
-        step: Step,
-        description: str,
-        kinds: set[str],
-        deps: Sequence[str | dg.AssetKey] = (),
-    ) -> dg.AssetsDefinition:
-        """An asset that fills the cache. Failed sources do not fail it: `no_failures` judges them."""
-
-        @dg.multi_asset(specs=[self._spec(asset, description, kinds, deps)], **self._op(asset))
+        @dg.multi_asset(specs=[spec], **self._op(step.name))
         def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-            with self._builder(context) as builder:
-                content, shown = step(builder)
-            return dg.MaterializeResult(metadata=shown, data_version=metadata.data_version(content))
+            with self._runner(context) as runner:
+                record = self._run(context, runner, step)
+            shown = metadata.shown(record.summary.shown, is_reused=step.name not in runner.made)
+            return dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(record.fingerprint))
 
         return body
 
-    def publish(
-        self,
-        outputs: Sequence[Output],
-        describe: Callable[[Contents], Metadata],
-        deps: Sequence[str | dg.AssetKey],
-    ) -> dg.AssetsDefinition:
+    def publishing(self, step: Step) -> dg.AssetsDefinition:
         """Assets that are staged, audited and published together. The checks belong to the first."""
-        policy = freshness_policy(self.config)
+        config = self.project.datasets[self.name]
         specs = [
-            self._spec(each.name, each.description, each.kinds, deps, freshness_policy=policy)
-            for each in outputs
+            self._spec(
+                asset, description, technology, self._deps(step), freshness_policy=freshness_policy(config)
+            )
+            for asset, (description, technology) in step.publishes.items()
         ]
         check_specs = [
             dg.AssetCheckSpec(check, asset=specs[0].key, description=description, blocking=True)
-            for check, description in builder_class(self.config.kind).CHECKS.items()
+            for check, description in checks_of(config.kind).items()
         ]
 
-        @dg.multi_asset(specs=specs, check_specs=check_specs, can_subset=True, **self._op(outputs[0].name))
+        @dg.multi_asset(specs=specs, check_specs=check_specs, can_subset=True, **self._op(step.name))
         def body(
             context: dg.AssetExecutionContext,
         ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
             if not context.selected_asset_keys:
                 yield from _results(context, self._check_published())
                 return
-            with self._builder(context) as builder:
-                outcome, folder = builder.outcome, builder.publisher.folder
+            with self._runner(context) as runner:
+                self._run(context, runner, step)
+            outcome = getattr(context.resources, RESOURCE).results[self.name].outcome
             receipt = outcome.receipt
             if not outcome.published:
                 yield from _results(context, receipt.checks, receipt)
@@ -97,8 +80,7 @@ class DatasetAssets:
                     f"{check.name}: {check.detail}" for check in receipt.checks if not check.passed
                 )
                 raise dg.Failure(f"{self.name} was not published. {reasons}", allow_retries=False)
-            contents = builder.contents(folder, receipt)
-            shown = metadata.published(contents, outcome) | describe(contents)
+            shown = metadata.published(runner.build.publisher.folder, outcome)
             for spec in specs:
                 if spec.key in context.selected_asset_keys:
                     version = dg.DataVersion(receipt.fingerprint)
@@ -107,30 +89,50 @@ class DatasetAssets:
 
         return body
 
-    def card(self, deps: Sequence[str]) -> dg.AssetsDefinition:
-        def step(builder: Any) -> tuple[object, Metadata]:
-            folder, receipt = (
-                builder.publisher.folder,
-                write_card(builder.publisher.folder, builder.build.tell),
-            )
-            return receipt.fingerprint, {
-                "preview": metadata.picture((folder / PREVIEW).read_bytes()),
-                "path": dg.MetadataValue.path(str(folder / CARD_PAGE)),
-                "version": receipt.version,
-            }
-
-        # The link is in the definition, not in a run's record, since each `datafactory ui` has its own port.
+    def card(self, published: Sequence[str]) -> dg.AssetsDefinition:
+        # The link and the picture are in the definition and not in a run's record: each `datafactory ui` has its
+        # own port, and a picture in the run history would outlive an erased source.
         description = "A page that describes the published version, with Markdown and Croissant beside it."
         if served := os.environ.get(CARDS_URL):
-            description = f"[Open the card]({served}/{self.name}). {description}"
-        return self.step("card", step, description, {"html"}, deps)
+            card = f"{served}/{self.name}"
+            description = f"[Open the card]({card}). {description}\n\n![Samples]({card}/{PREVIEW})"
+        spec = self._spec("card", description, "html", [dg.AssetKey([self.name, each]) for each in published])
+
+        @dg.multi_asset(specs=[spec], **self._op("card"))
+        def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+            with self._runner(context) as runner:
+                folder = runner.build.publisher.folder
+                receipt = write_card(folder, runner.build.tell)
+            return dg.MaterializeResult(
+                metadata={"path": dg.MetadataValue.path(str(folder / CARD_PAGE)), "version": receipt.version},
+                data_version=dg.DataVersion(receipt.fingerprint),
+            )
+
+        return body
+
+    def _run(self, context: dg.AssetExecutionContext, runner: Runner, step: Step) -> Record:
+        """An earlier step that has to be run first is reported too, so that the lineage stays true."""
+
+        def report(earlier: Step, record: Record) -> None:
+            shown = metadata.shown(record.summary.shown, is_reused=False)
+            tags = {_DATA_VERSION_TAG: record.fingerprint}
+            context.log_event(dg.AssetMaterialization([self.name, earlier.name], metadata=shown, tags=tags))
+
+        return runner.run(step.name, report)
+
+    def _deps(self, step: Step) -> list[dg.AssetKey]:
+        return [dg.AssetKey(each) for each in (*((self.name, name) for name in step.inputs), *step.upstream)]
 
     def _spec(
-        self, asset: str, description: str, kinds: set[str], deps: Sequence[str | dg.AssetKey], **more: Any
+        self, asset: str, description: str, technology: str, deps: Sequence[dg.AssetKey], **more: Any
     ) -> dg.AssetSpec:
-        keys = [dg.AssetKey([self.name, dep]) if isinstance(dep, str) else dep for dep in deps]
         return dg.AssetSpec(
-            [self.name, asset], deps=keys, description=description, group_name=self.name, kinds=kinds, **more
+            [self.name, asset],
+            deps=deps,
+            description=description,
+            group_name=self.name,
+            kinds={technology},
+            **more,
         )
 
     def _op(self, asset: str) -> dict[str, Any]:
@@ -139,12 +141,12 @@ class DatasetAssets:
         return {"name": f"{self.name}__{asset}", "required_resource_keys": {RESOURCE}, "op_tags": priority}
 
     @contextmanager
-    def _builder(self, context: dg.AssetExecutionContext) -> Iterator[Any]:
+    def _runner(self, context: dg.AssetExecutionContext) -> Iterator[Runner]:
         session, log = getattr(context.resources, RESOURCE), ProgressLines(context.log.info)
         session.listeners.append(log)
         try:
-            with session.open(self.name) as builder:
-                yield builder
+            with session.open(self.name) as runner:
+                yield runner
         except DataFactoryError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
         finally:
@@ -155,7 +157,7 @@ class DatasetAssets:
         receipt = read_receipt(folder)
         if receipt is None:
             raise dg.Failure(f"{self.name} is not published yet, so there is nothing to check.")
-        return builder_class(receipt.kind).run_checks(folder, receipt)
+        return run_checks(folder, receipt)
 
 
 def _results(
@@ -164,9 +166,10 @@ def _results(
     selected = {key.name: key.asset_key for key in context.selected_asset_check_keys}
     for check in checks:
         if check.name in selected:
-            shown: Metadata = {"found": check.detail}
+            shown: metadata.Metadata = {"found": check.detail}
             if check.name == "no_failures" and receipt and receipt.failed:
-                shown["failures"] = metadata.failures(receipt.failures)
+                rows = ((each.source, each.reason) for each in receipt.failures)
+                shown["failures"] = metadata.table(["source", "reason"], rows)
             yield dg.AssetCheckResult(
                 asset_key=selected[check.name], check_name=check.name, passed=check.passed, metadata=shown
             )

@@ -8,8 +8,9 @@ import dagster as dg
 import msgspec
 from cronsim import CronSim
 
+from datafactory.catalog.columns import digest, equals
 from datafactory.config import DatasetConfig, Project
-from datafactory.engine.builder import builder_class
+from datafactory.engine.steps import kind_of
 from datafactory.errors import DataFactoryError
 from datafactory.storage import locks
 from datafactory.storage.cache import cache_key
@@ -59,11 +60,11 @@ def watch_sensor(project: Project, name: str, job_name: str) -> dg.SensorDefinit
     def watch(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Rebuilds once the sources have changed and then stayed the same for a while."""
         try:
-            listing = builder_class(config.kind).listing(project, name)
+            listing = kind_of(config).listing(project, name).table
         except DataFactoryError as error:
             return dg.SkipReason(str(error))
         settings = [project.datasets[each].settings() for each in project.with_upstream([name])]
-        now = cache_key(ascii(listing.sources), *settings).hex()
+        now = cache_key(digest(listing.filter(~equals(listing["status"], "skipped"))), *settings).hex()
         cursor = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
         if now != cursor.seen:
             cursor.seen, cursor.seen_since = now, time.time()

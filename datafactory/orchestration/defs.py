@@ -1,14 +1,13 @@
 """A project's Dagster definitions."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
 import dagster as dg
 
 from datafactory.config import Project, load_project
 from datafactory.engine.session import STALL_SECONDS, Session
-from datafactory.orchestration.assets import RESOURCE, DatasetAssets
+from datafactory.orchestration.assets import RESOURCE, dataset_assets
 from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG, schedule, watch_sensor
 
 _RUN_SETTINGS = {
@@ -37,7 +36,7 @@ def build_defs(config: str | Path | Project | None = None) -> dg.Definitions:
     project = config if isinstance(config, Project) else load_project(config)
     assets, jobs, schedules, sensors = [], [], [], []
     for name, dataset in project.datasets.items():
-        assets += import_module(f"{__package__}.{dataset.kind}").assets(DatasetAssets(project, name))
+        assets += dataset_assets(project, name)
         job = dg.define_asset_job(
             job_name(name),
             dg.AssetSelection.groups(*project.with_upstream([name])),

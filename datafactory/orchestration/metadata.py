@@ -1,65 +1,50 @@
 """What the UI shows of an asset. Tables are cut short, so pages stay quick however large the dataset is."""
 
-import base64
-import hashlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from datafactory.engine.draft import Outcome
-from datafactory.engine.source import Source
-from datafactory.report.contents import Contents
-from datafactory.storage.cache import cache_key
-from datafactory.storage.receipt import Failed
+from datafactory.engine.session import Outcome
+from datafactory.engine.steps import MOST_SHOWN_ROWS
+from datafactory.report.contents import contents_of
 
 Metadata = dict[str, Any]
-MOST_ROWS = 100
 
-
-def data_version(content: object) -> dg.DataVersion:
-    return dg.DataVersion(cache_key(content).hex())
+_ROW_COUNTS = ("frames", "samples", "segments")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.MetadataValue[Any]:
-    records = [dg.TableRecord(dict(zip(header, row, strict=True))) for row in islice(rows, MOST_ROWS)]
+    records = [dg.TableRecord(dict(zip(header, row, strict=True))) for row in islice(rows, MOST_SHOWN_ROWS)]
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in header]))
 
 
-def picture(jpeg: bytes) -> dg.MetadataValue[Any]:
-    return dg.MetadataValue.md(f"![Samples](data:image/jpeg;base64,{base64.b64encode(jpeg).decode()})")
+def shown(values: Mapping[str, Any], is_reused: bool) -> Metadata:
+    """A step's `Output.shown`. A table that is cut short says so."""
+    found: Metadata = {}
+    for name, value in values.items():
+        found[name] = table(value["header"], value["rows"]) if isinstance(value, dict) else value
+        if isinstance(value, dict) and value["total"] > len(value["rows"]):
+            found[f"{name} shown"] = f"the first {len(value['rows'])} of {value['total']:,}"
+    if is_reused and "computed" in found:
+        found |= {"computed": 0, "reused": found["computed"] + found["reused"]}
+    return found
 
 
-def failures(failed: Iterable[Failed]) -> dg.MetadataValue[Any]:
-    return table(["source", "reason"], ((each.source, each.reason) for each in failed))
-
-
-def gathered(builder: Any) -> tuple[object, Metadata]:
-    """The step of an asset that stands for a dataset's sources."""
-    sources: list[Source] = builder.sources
-    counts = Counter(source.status for source in sources)
-    digest = hashlib.sha256()
-    for source in sources:
-        digest.update(f"{source.name}\0{source.sha256}\0".encode())
-    rows = ((each.name, each.size, each.sha256[:12], each.label or "", each.reason or "") for each in sources)
-    return digest.digest(), {
-        "dagster/row_count": counts["stored"],
-        "megabytes": round(sum(source.size for source in sources) / 1e6, 1),
-        "skipped": counts["skipped"],
-        "failed": counts["failed"],
-        "sources": table(["source", "bytes", "sha256", "label", "left out because"], rows),
-    } | ({"failures": failures(builder.failures())} if counts["failed"] else {})
-
-
-def published(contents: Contents, outcome: Outcome) -> Metadata:
-    columns = [dg.TableColumn(name, kind) for name, kind in contents.schema().items()]
+def published(folder: Path, outcome: Outcome) -> Metadata:
+    """No picture is among it, since `gc` could not erase one from the run history."""
+    contents, counts = contents_of(folder), outcome.receipt.counts
     return {
         "version": outcome.receipt.version,
         "new version": outcome.changed,
-        "path": dg.MetadataValue.path(str(contents.folder)),
+        "path": dg.MetadataValue.path(str(folder)),
         "splits": table(*outcome.receipt.splits_table()),
-        "dagster/column_schema": dg.TableSchema(columns),
+        "dagster/row_count": next(counts[unit] for unit in _ROW_COUNTS if unit in counts),
+        "dagster/column_schema": dg.TableSchema(
+            [dg.TableColumn(*each) for each in contents.schema().items()]
+        ),
+        **{unit: counts[unit] for unit in ("episodes",) if unit in counts},
         **{title.lower(): table(*each) for title, each in contents.details().items()},
     }

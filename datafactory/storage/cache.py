@@ -54,7 +54,7 @@ class Cache:
             )
             for key, record, blobs, row in self._db.execute(query, some).fetchall():
                 if blobs not in whole:
-                    whole[blobs] = all(self._is_whole(blob) for blob in blobs.split())
+                    whole[blobs] = all(self.is_whole(blob) for blob in blobs.split())
                 if whole[blobs]:
                     yield key, record, row > self._last_old_row
 
@@ -79,7 +79,8 @@ class Cache:
             self._db.executemany("DELETE FROM blobs WHERE name = ?", ((blob,) for blob in blobs))
         self._db.execute("VACUUM")
 
-    def _is_whole(self, blob: Blob) -> bool:
+    def is_whole(self, blob: Blob) -> bool:
+        """Whether a blob is there and unchanged. It is hashed only if its modification time is new."""
         path = self.blobs.path(blob)
         try:
             stat = path.stat()

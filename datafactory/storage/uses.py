@@ -21,9 +21,14 @@ class Uses:
             file.truncate(file.tell() - file.tell() % KEY_BYTES)  # A full disk can leave part of a key.
             file.write(self._added[-1])
 
-    def trim(self) -> None:
-        """Keep only what this build has added."""
-        write_atomically(self._path, b"".join(self._added))
+    def take_added(self) -> list[bytes]:
+        """The keys that were added since the last call, in runs."""
+        added, self._added = self._added, []
+        return added
+
+    def replace(self, runs: Iterable[bytes]) -> None:
+        """Keep only these keys."""
+        write_atomically(self._path, runs)
 
     def read(self) -> set[Key]:
         content = self._path.read_bytes() if self._path.exists() else b""

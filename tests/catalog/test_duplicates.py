@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from datafactory.kinds.video.builder import VideoBuilder
 from PIL import Image, ImageDraw, ImageOps
 
 from datafactory.catalog.duplicates.neighbours import STILLS
 from datafactory.catalog.duplicates.search import find_copies
-from datafactory.kinds.video.builder import VideoBuilder
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.receipt import read_receipt
 from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, watermarked, write_video

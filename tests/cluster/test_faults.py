@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
+from datafactory.engine.items import Failure, Item, Stage, one_by_one
 
 from datafactory.engine.dispatch import Dispatcher
-from datafactory.engine.items import Failure, Item, Stage, one_by_one
 from datafactory.storage.blobs import Blobs
 from tests.cluster.nodes import wait_for
 from tests.cluster.tasks import act

@@ -4,11 +4,11 @@ import sys
 from collections import deque
 
 import pytest
+from datafactory.engine.items import Item, Stage
 
 from datafactory.config import load_project
 from datafactory.engine.dispatch import Dispatcher
 from datafactory.engine.functions import UserFunction
-from datafactory.engine.items import Item, Stage
 from datafactory.engine.workers.pool import Pool, Report
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.orchestration.instance import open_instance

@@ -1,7 +1,7 @@
 import pyarrow.parquet as pq
+from datafactory.engine.ledger import Ledger, Pins
 
 from datafactory.config.images import ImagesConfig
-from datafactory.engine.ledger import Ledger, Pins
 
 
 def test_a_secret_in_an_inherited_name_is_not_written_again(tmp_path):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from datafactory.engine.estimate import Estimate
 
 from datafactory.config import load_project
-from datafactory.engine.estimate import Estimate
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.kinds.sequences.builder import SequencesBuilder
 from datafactory.kinds.sequences.extraction.models import pretrained

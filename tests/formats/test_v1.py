@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from datafactory.engine.builder import builder_class
 
 from datafactory.config import load_project
-from datafactory.engine.builder import builder_class
 from datafactory.engine.session import Session
 from datafactory.errors import DataFactoryError
 from datafactory.images import read_examples

@@ -10,10 +10,10 @@ import lance
 import pandas as pd
 import pytest
 import yaml
+from datafactory.kinds.video.builder import VideoBuilder
 
 from datafactory.config import load_project
 from datafactory.engine.session import Session
-from datafactory.kinds.video.builder import VideoBuilder
 from tests.ingest.fetch import wait_for
 from tests.ingest.server import Drop, Stall, Status
 from tests.video.clips import make_clip, read_number

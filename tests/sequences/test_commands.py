@@ -2,9 +2,9 @@ import json
 import subprocess
 
 import dagster as dg
+from datafactory.orchestration.sequences import assets
 
 from datafactory.orchestration.assets import DatasetAssets
-from datafactory.orchestration.sequences import assets
 from tests.projects import COMMAND
 from tests.sequences.project import configure, write_inputs
 

@@ -1,8 +1,6 @@
 """Packs: cached files that hold the pixels of many images end to end, so that the cache has few files."""
 
 import os
-import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -10,7 +8,7 @@ import numpy as np
 
 from datafactory.errors import DataFactoryError
 from datafactory.media.signals import PICTURE_SIGNALS
-from datafactory.storage.blobs import Blob, Blobs, blob_bytes
+from datafactory.storage.blobs import Blob, Blobs
 
 PACK_BYTES = 32 * 2**20
 
@@ -22,17 +20,14 @@ SAMPLE = np.dtype(
 
 
 class Packed(msgspec.Struct, array_like=True, gc=False):
-    """Where one file's samples are: each at every size in turn, as (3, H, W) bytes. Its fingerprint follows."""
+    """Where one file's samples are: each at every size in turn, as (3, H, W) bytes. Its thumbnail follows."""
 
     pack: Blob
     offset: int
     size_bytes: int
     samples: bytes
     """A `SAMPLE` for each region that has an area."""
-    warning: str | None
-
-    def __post_init__(self) -> None:
-        self.pack = sys.intern(self.pack)
+    perceptual_hash: bytes = b""
 
     @property
     def blobs(self) -> tuple[Blob]:
@@ -55,26 +50,15 @@ def read_spans(blobs: Blobs, spans: Iterable[tuple[Blob, int, int]]) -> Iterator
         os.close(descriptor)
 
 
-def drop_unused(blobs: Blobs, records: Sequence[Packed]) -> Iterator[list[int]]:
-    """Move `records` out of packs that also hold other images, and yield the positions of each lot moved.
-
-    `gc` can then remove those packs, and with them the pixels of images that were excluded or deleted.
-    """
-    members: dict[Blob, list[int]] = defaultdict(list)
-    for position, record in enumerate(records):
-        members[record.pack].append(position)
-    for pack, positions in members.items():
-        used = {records[position].offset: records[position].size_bytes for position in positions}
-        if sum(used.values()) == blob_bytes(pack):
-            continue
-        draft, offsets = blobs.draft(".pack"), {}
-        spans = [(pack, offset, size) for offset, size in used.items()]
-        with open(draft, "xb") as file:
-            for offset, data in zip(used, read_spans(blobs, spans), strict=True):
-                offsets[offset] = file.tell()
-                file.write(data)
-        smaller = blobs.keep(draft)
-        for position in positions:
-            if records[position].pack == pack:  # Identical files share one record.
-                records[position].pack, records[position].offset = smaller, offsets[records[position].offset]
-        yield positions
+def repack(blobs: Blobs, records: Sequence[Packed]) -> None:
+    """Move records of one pack into a pack of their own, and point them at it."""
+    sizes = {record.offset: record.size_bytes for record in records}  # Identical files share one span.
+    draft, offsets = blobs.draft(".pack"), {}
+    with open(draft, "xb") as file:
+        spans = read_spans(blobs, [(records[0].pack, offset, size) for offset, size in sizes.items()])
+        for offset, data in zip(sizes, spans, strict=True):
+            offsets[offset] = file.tell()
+            file.write(data)
+    pack = blobs.keep(draft)
+    for record in records:
+        record.pack, record.offset = pack, offsets[record.offset]

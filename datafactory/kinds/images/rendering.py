@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
-from datafactory.engine.items import Failure
+from datafactory.engine.stages import Failure
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.kinds.images.packs import PACK_BYTES, SAMPLE, Packed
@@ -16,6 +16,7 @@ from datafactory.kinds.images.voc import Annotation, Frame, place
 from datafactory.media.image.colour import Colour
 from datafactory.media.image.decode import Picture, Planes
 from datafactory.media.image.geometry import Cut, Fit, Rect, Size, fit_to
+from datafactory.media.perceptual_hash import perceptual_hashes
 from datafactory.media.signals import Pictures, picture_signals
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.blobs import Blobs
@@ -29,7 +30,7 @@ MAX_FILE_BYTES = 2**31
 THUMBNAIL_SIDE = 32
 
 _MEASURED_AT_ONCE = 48  # More would not stay in the processor's cache.
-_PRINT_SIZE = Size(THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+_THUMBNAIL_SIZE = Size(THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -57,9 +58,9 @@ def regions_of(picture: Picture, annotation: Annotation | None, recipe: Recipe) 
 
 
 def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterator[Planes]:
-    """Each region at each size in turn, and last the whole picture at the size of a fingerprint."""
+    """Each region at each size in turn, and last the whole picture at the size of a thumbnail."""
     cuts = [fit_to(region, size, recipe.fit) for region in regions for size in recipe.sizes]
-    cuts.append(Cut(Rect.whole(picture.size), _PRINT_SIZE, _PRINT_SIZE))
+    cuts.append(Cut(Rect.whole(picture.size), _THUMBNAIL_SIZE, _THUMBNAIL_SIZE))
     return picture.render(cuts, recipe.background, recipe.padding)
 
 
@@ -83,26 +84,31 @@ def pack_images(
         draft = blobs.draft(".pack")
         records: list[Packed | Failure] = []
         samples: list[_Sample] = []
+        thumbnails: list[Pictures] = []
         with open(draft, "xb", buffering=2**20) as file:
             for path, annotation in waiting:
                 beat()
                 offset = file.tell()
                 try:
-                    records.append(_pack(Picture(read_file(path)), annotation, recipe, file, samples))
+                    record, small = _pack(Picture(read_file(path)), annotation, recipe, file, samples)
+                    records.append(record)
+                    thumbnails.append(small)
                 except BadInput as error:
                     records.append(Failure(str(error)))
                     file.truncate(file.seek(offset))
                 if file.tell() >= PACK_BYTES:
                     break
-        if not any(isinstance(record, Packed) for record in records):
+        if not thumbnails:
             draft.unlink()
             yield from records
             return
         _describe(samples)
         pack = blobs.keep(draft)
-        for record in records:
-            if isinstance(record, Packed):
-                record.pack = pack
+        hashes = perceptual_hashes(np.stack(thumbnails)).view("V8").tolist()
+        for record, hashed in zip(
+            (each for each in records if isinstance(each, Packed)), hashes, strict=True
+        ):
+            record.pack, record.perceptual_hash = pack, hashed
         yield from records
 
 
@@ -117,9 +123,9 @@ class _Sample(NamedTuple):
 
 def _pack(
     picture: Picture, annotation: Annotation | None, recipe: Recipe, file: BinaryIO, samples: list[_Sample]
-) -> Packed:
-    """Append one image's pixels and fingerprint to the file, and its samples to the list."""
-    record, regions = Packed("", file.tell(), 0, b"", None), regions_of(picture, annotation, recipe)
+) -> tuple[Packed, Pictures]:
+    """Append one image's pixels and thumbnail to the file, and its samples to the list. Returns the thumbnail too."""
+    record, regions = Packed("", file.tell(), 0, b""), regions_of(picture, annotation, recipe)
     images = render(picture, regions.values(), recipe)
     for number, region in regions.items():
         offset, sizes = file.tell() - record.offset, list(islice(images, len(recipe.sizes)))
@@ -127,13 +133,13 @@ def _pack(
         grey = _grey(max(sizes, key=lambda planes: planes.size))
         samples.append(_Sample(record, number, region, offset, grey))
     whole = grey if not annotation and _shows_all(grey, picture.size) else _grey(next(images))
-    file.write(thumbnail(whole, THUMBNAIL_SIDE).tobytes())
-    record.size_bytes, record.warning = file.tell() - record.offset, picture.warning
-    return record
+    file.write((small := thumbnail(whole, THUMBNAIL_SIDE)).tobytes())
+    record.size_bytes = file.tell() - record.offset
+    return record, small
 
 
 def _shows_all(sample: Pictures, size: Size) -> bool:
-    """Whether an image's own sample has its shape and a fitting size, which spares its fingerprint a resize."""
+    """Whether an image's own sample has its shape and a fitting size, which spares its thumbnail a resize."""
     height, width = sample.shape
     return (
         height * size.width == width * size.height and min(THUMBNAIL_SIDE, *size) <= min(height, width) <= 512

@@ -1,65 +1,198 @@
-"""`samples.parquet`, and the choice of stores for those samples."""
+"""The step that decodes images into samples, through the cache."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
-from datafactory.config.images import ImagesConfig
-from datafactory.errors import ConfigError
-from datafactory.kinds.images.photos import Photos
-from datafactory.kinds.images.stores import SAMPLES, Store, stores_of
+from datafactory.catalog import columns
+from datafactory.catalog.columns import Rows
+from datafactory.catalog.identical import skip_identical
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import conform, is_stored, names, skip
+from datafactory.engine.build import Build, Results
+from datafactory.engine.records import Record
+from datafactory.engine.stages import Failure, SourceFile, Stage, Work
+from datafactory.engine.steps import COMPUTED, REUSED, Output
+from datafactory.ingest.hashing import fail_rows, source_files
+from datafactory.kinds.common.gathering import work_shown
+from datafactory.kinds.images import rendering
+from datafactory.kinds.images.annotations import Annotated, pair_annotations
+from datafactory.kinds.images.packs import SAMPLE, Packed, repack
+from datafactory.kinds.images.rendering import Recipe, pack_images
+from datafactory.kinds.images.voc import Annotation
 from datafactory.media.signals import PICTURE_SIGNALS
-from datafactory.storage.parquet import ROWS_AT_ONCE
+from datafactory.storage.blobs import Blob, blob_bytes
+from datafactory.storage.cache import KEY_BYTES, Key, cache_key
 
-SCHEMA = pa.schema(
-    {"split": pa.string(), "index": pa.int64(), "source": pa.string(), "label": pa.int32()}
-    | {"class_name": pa.string(), "sha256": pa.string()}
-    | dict.fromkeys(("xmin", "ymin", "xmax", "ymax"), pa.int32())
-    | {"annotation": pa.string(), "object": pa.int32()}
-    | dict.fromkeys(PICTURE_SIGNALS, pa.float32())
+REGION = ["xmin", "ymin", "xmax", "ymax"]
+_PIXELS_PER_FILE_BYTE = 5  # Usual for JPEG photos.
+_IMAGE = np.dtype(
+    [("position", "i4"), ("pack", "i4"), ("offset", "i8"), ("bytes", "i8"), ("samples", "i4"), ("hash", "V8")]
 )
 
 
-def choose_stores(
-    name: str, config: ImagesConfig, photos: Photos, kept: np.ndarray
-) -> tuple[list[Store], str]:
-    """The stores for these samples, and what the user should know about the choice."""
-    shapes = photos.shapes(kept)
-    odd = np.flatnonzero((shapes != shapes[:1]).any(axis=1))
-    chosen = stores_of(config, one_shape=not len(odd))
-    if chosen == stores_of(config, one_shape=True):
-        return chosen if len(kept) else [], ""
-    one, other = (
-        f"{photos.sources[photos.owners[kept[at]]].name} gives {shapes[at, 0]}x{shapes[at, 1]}"
-        for at in (0, odd[0])
+def decode_samples(build: Build, gathered: Record) -> Output:
+    """The record has these tables besides `sources`, and the fact `packs`, to which `pack` refers by position:
+
+    - `images`, for each decoded file: `source_row`, its cache `key`, its `perceptual_hash`, and its `pack`,
+      `offset` and `bytes`;
+    - `items`, for each sample: `source_row`, `image_row`, the number of its `object` from 1, its region, its signals
+      and its `offset` from its image's. With `boxes`, also its `class_name` and its `annotation_row` in `sources`.
+    """
+    config, sources, files = build.config, gathered["sources"], gathered["files"]
+    is_xml, pairs = np.zeros(len(sources), bool), dict[int, Annotated]()
+    if config.boxes:
+        is_xml = columns.mask(pc.ends_with(sources["source"], ".xml", ignore_case=True))
+        sources, pairs = pair_annotations(build, sources, files, is_xml)
+    sources = skip_identical(sources, config.splits, keep_one=False, among=~is_xml)
+    rows = np.flatnonzero(is_stored(sources) & ~is_xml)
+    recipe = Recipe.of(config)
+    stage = Stage("Decoding", partial(pack_images, recipe), Packed, "images", (0.25, 1))
+    work = _work(recipe, sources, files, rows, pairs)
+    results = build.compute(stage, work)
+    done = np.zeros(len(sources), np.uint8)
+    done[rows] = np.where(results.computed, COMPUTED, REUSED)
+
+    packs, images, samples, failed = _unpack(results)
+    if not build.planned:
+        _drop_unused(build, work.keys, results, packs, images)
+    keys = pa.array(work.keys, pa.binary(KEY_BYTES)).take(images["position"].copy())
+    del work, results
+    decoded = rows[images["position"]].astype(np.int32)
+    sources = fail_rows(sources, rows[list(failed)], failed.values(), Reason.UNDECODABLE)
+    sources = skip(
+        sources, decoded[images["samples"] == 0], Reason.EMPTY_BOX, "none of its boxes has an area"
     )
-    problem = f"{name}: a Zarr array has one shape, but {one} and {other}."
-    if "tfrecord" not in config.formats:
-        raise ConfigError(f"{problem} Replace `original` in `sizes`, or add tfrecord to `formats`.")
-    return chosen, f"{problem} The originals are stored as TFRecords alone."
+    items = _items(decoded, images["samples"], samples)
+    if config.boxes:
+        items, sources = _with_boxes(items, sources, decoded, pairs)
+    places = {name: images[name].copy() for name in ("pack", "offset", "bytes")}
+    hashes = np.ascontiguousarray(images["hash"]).view(np.uint64)
+    return Output(
+        tables={
+            "sources": sources,
+            "images": pa.table({"source_row": decoded, "key": keys, "perceptual_hash": hashes, **places}),
+            "items": items,
+        },
+        facts={"noun": "boxes" if config.boxes else "images", "packs": packs},
+        blobs=set(packs),
+        shown={"dagster/row_count": len(items)} | work_shown(sources, done),
+        work=done,
+        has_failures=bool(columns.equals(sources["status"], "failed").any()),
+    )
 
 
-def write_samples(folder: Path, photos: Photos, splits: Mapping[str, np.ndarray], labels: np.ndarray) -> None:
-    """`splits` has the positions of each one's samples, and `labels` every sample's class number."""
-    with pq.ParquetWriter(folder / SAMPLES, SCHEMA) as writer:
-        for split, members in splits.items():
-            for first in range(0, len(members), ROWS_AT_ONCE):
-                positions = members[first : first + ROWS_AT_ONCE]
-                samples, absent = photos.samples[positions], pa.nulls(len(positions))
-                sources = [photos.sources[owner] for owner in photos.owners[positions].tolist()]
-                columns = [
-                    pa.repeat(split, len(positions)),
-                    np.arange(first, first + len(positions)),
-                    [source.name for source in sources],
-                    labels[positions],
-                    [photos.class_names[position] for position in positions.tolist()],
-                    [source.sha256 for source in sources],
-                    *samples["region"].T,
-                    [photos.pairs[id(source)].file.name for source in sources] if photos.pairs else absent,
-                    samples["object"] if photos.pairs else absent,
-                    *samples["signals"].T,
-                ]
-                writer.write_table(pa.table(columns, SCHEMA.names).cast(SCHEMA))
+def _work(
+    recipe: Recipe, sources: pa.Table, files: pa.Table, rows: Rows, pairs: Mapping[int, Annotated]
+) -> Work:
+    settings, sha256 = cache_key("images", rendering.VERSION, recipe), columns.whole(sources["sha256"])
+    file_bytes = files["bytes"].to_numpy()[rows]
+    boxes, areas = np.ones(len(rows)), file_bytes * _PIXELS_PER_FILE_BYTE
+    for at, row in enumerate(rows.tolist() if pairs else ()):
+        own = pairs[row].annotation.boxes
+        boxes[at], areas[at] = len(own), sum(math.prod(box.rect.size) for box in own)
+    size_bytes = 3 * (
+        boxes * sum(size.height * size.width for size in recipe.sizes if size)
+        + areas * (None in recipe.sizes)
+    )
+
+    def annotations(some: Rows) -> list[Annotation | None]:
+        return [pairs[row].annotation for row in some.tolist()] if pairs else [None] * len(some)
+
+    def keys() -> Iterator[Key]:
+        for some in np.split(rows, range(columns.BATCH_ROWS, len(rows), columns.BATCH_ROWS)):
+            for content, each in zip(
+                sha256.take(some).to_numpy(zero_copy_only=False), annotations(some), strict=True
+            ):
+                # Without the names of the boxes, so that renaming a class decodes nothing.
+                yield cache_key(settings, content, each and (each.size, [box.rect for box in each.boxes]))
+
+    def inputs(positions: Rows) -> list[tuple[tuple[str, Annotation | None], SourceFile | None]]:
+        some = rows[positions]
+        return [
+            ((file.path, each), file)
+            for file, each in zip(source_files(files, some, sha256), annotations(some), strict=True)
+        ]
+
+    return Work(list(keys()), inputs, 1e-4 + file_bytes * 8e-9 + size_bytes * 2e-9, disk_bytes=3 * size_bytes)
+
+
+def _unpack(results: Results) -> tuple[list[Blob], np.ndarray, np.ndarray, dict[int, Failure]]:
+    """The packs, an `_IMAGE` for each record, their samples, and the failures by position."""
+    packs: dict[Blob, int] = {}
+    failed: dict[int, Failure] = {}
+    samples = bytearray()
+
+    def images() -> Iterator[tuple[object, ...]]:
+        for position, each in enumerate(results):
+            if isinstance(each, Failure):
+                failed[position] = each
+                continue
+            samples.extend(each.samples)
+            pack, count = packs.setdefault(each.pack, len(packs)), len(each.samples) // SAMPLE.itemsize
+            yield position, pack, each.offset, each.size_bytes, count, each.perceptual_hash
+
+    found = np.fromiter(images(), _IMAGE)
+    return list(packs), found, np.frombuffer(samples, SAMPLE), failed
+
+
+def _drop_unused(
+    build: Build, keys: Sequence[Key], results: Results, packs: list[Blob], images: np.ndarray
+) -> None:
+    """Move images out of packs that also hold others, and update `packs` and `images`.
+
+    `gc` can then remove those packs, and with them the pixels of images that were excluded or deleted.
+    """
+    order = np.argsort(images["pack"], kind="stable")
+    for number, members in enumerate(np.split(order, np.cumsum(np.bincount(images["pack"])))[: len(packs)]):
+        _, spans = np.unique(images["offset"][members], return_index=True)
+        if images["bytes"][members[spans]].sum() != blob_bytes(packs[number]):
+            positions = images["position"][members].tolist()
+            records = [results[position] for position in positions]
+            repack(build.blobs, records)
+            build.revise(zip(map(keys.__getitem__, positions), records, strict=True))
+            packs[number], images["offset"][members] = records[0].pack, [record.offset for record in records]
+
+
+def _items(decoded: Rows, counts: np.ndarray, samples: np.ndarray) -> pa.Table:
+    image_rows = np.repeat(np.arange(len(decoded), dtype=np.int32), counts)
+    fields = {
+        "object": samples["object"].astype(np.int64),
+        **dict(zip(REGION, samples["region"].T, strict=True)),
+        **dict(zip(PICTURE_SIGNALS, samples["signals"].T, strict=True)),
+        "offset": samples["offset"],
+    }
+    contiguous = {name: np.ascontiguousarray(values) for name, values in fields.items()}
+    return pa.table({"source_row": decoded[image_rows], "image_row": image_rows, **contiguous})
+
+
+def _with_boxes(
+    items: pa.Table, sources: pa.Table, decoded: Rows, pairs: Mapping[int, Annotated]
+) -> tuple[pa.Table, pa.Table]:
+    """The items with their classes, and the sources with one more row for each box that has no area."""
+    boxes = list(zip(items["source_row"].to_pylist(), items["object"].to_pylist(), strict=True))
+    items = columns.with_columns(
+        items,
+        class_name=pa.array(
+            [pairs[row].annotation.boxes[number - 1].name for row, number in boxes], pa.string()
+        ),
+        annotation_row=pa.array([pairs[row].row for row, _ in boxes], pa.int32()),
+    )
+    stored = set(boxes)
+    empty = [
+        {
+            "source": f"{pairs[row].name}, object {number}",
+            "bytes": 0,
+            "status": "skipped",
+            "reason": f"the '{name}' box {tuple(rect)} has zero area inside {image}",
+            "reason_code": str(Reason.EMPTY_BOX),
+        }
+        for row, image in zip(decoded.tolist(), names(sources, decoded), strict=True)
+        for number, (name, rect) in enumerate(pairs[row].annotation.boxes, 1)
+        if (row, number) not in stored
+    ]
+    return items, pa.concat_tables([sources, conform(pa.Table.from_pylist(empty), sources.schema)])

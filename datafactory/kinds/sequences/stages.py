@@ -6,8 +6,8 @@ from typing import Any
 
 from datafactory.config.sequences import SequenceFile
 from datafactory.engine.build import Build, Stage
-from datafactory.engine.items import Failure, Item, one_by_one
 from datafactory.engine.source import Source
+from datafactory.engine.stages import Failure, Item, one_by_one
 from datafactory.kinds.sequences import tasks
 from datafactory.kinds.sequences.files import TABLE_SUFFIXES
 from datafactory.kinds.sequences.layout import odd_videos

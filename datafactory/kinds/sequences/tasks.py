@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from datafactory.engine.items import Failure
+from datafactory.engine.stages import Failure
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.kinds.sequences.csd import CsdFile, CsdWriter

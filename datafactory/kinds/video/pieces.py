@@ -5,7 +5,7 @@ from itertools import islice
 
 import msgspec
 
-from datafactory.engine.items import Failure
+from datafactory.engine.stages import Failure
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.formats.frames.data_files import FrameFile

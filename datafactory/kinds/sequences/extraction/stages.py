@@ -9,9 +9,9 @@ from datafactory.config.extraction import Acoustic, Custom, Visual, Words, WordV
 from datafactory.config.sequences import SequencesConfig
 from datafactory.engine.build import NOT_COMPUTED, Build
 from datafactory.engine.functions import UserFunction
-from datafactory.engine.items import Failure, Item, Stage, one_by_one
 from datafactory.engine.progress import downloading
 from datafactory.engine.source import Source
+from datafactory.engine.stages import Failure, Item, Stage, one_by_one
 from datafactory.errors import ConfigError
 from datafactory.kinds.sequences.extraction import tasks
 from datafactory.kinds.sequences.extraction.acoustic import ROWS_PER_SECOND, dimension_names

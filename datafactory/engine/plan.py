@@ -1,13 +1,12 @@
 """The time and disk that work will take, from running a sample of it."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from datafactory.engine.dispatch import Dispatcher
-from datafactory.engine.items import Failure, Item, Stage
+from datafactory.engine.stages import Failure, Positions, Stage, Work
 from datafactory.storage.blobs import Blobs, blob_bytes
 
 _SAMPLE_SECONDS = 8
@@ -30,33 +29,34 @@ class Estimate:
         self.add(Estimate(written_bytes / bytes_a_second, written_bytes))
 
 
-def estimate(dispatcher: Dispatcher, stage: Stage, items: Sequence[Item], blobs: Blobs) -> Estimate:
-    """Run items from places spread over the whole, keep nothing, and scale what they took to the whole."""
-    guesses = np.cumsum([item.seconds for item in items])
-    affordable = _SAMPLE_SECONDS * dispatcher.pool.size * len(items) / guesses[-1]
+def estimate(
+    dispatcher: Dispatcher, stage: Stage, work: Work, positions: Positions, blobs: Blobs
+) -> Estimate:
+    """Run rows from places spread over `positions`, keep nothing, and scale what they took to all of them."""
+    guesses = np.cumsum(work.seconds[positions])
+    affordable = _SAMPLE_SECONDS * dispatcher.pool.size * len(positions) / guesses[-1]
     places = int(np.clip(affordable, _FEWEST_PLACES, _MOST_PLACES))
     offsets = np.random.default_rng(0).random(places)  # Even steps could keep time with footage that repeats.
     marks = np.searchsorted(guesses, (np.arange(places) + offsets) * guesses[-1] / places)
-    sample = [items[mark] for mark in np.unique(marks)] if places < len(items) else items
-
+    sample = positions[np.unique(marks)] if places < len(positions) else positions
     trial = replace(blobs, folder=blobs.drafts / "trial")
-    seconds, sizes, guessed_seconds, guessed_bytes = 0.0, {}, 0.0, 0
+    seconds, sizes, succeeded = 0.0, {}, []
     try:
-        for results in dispatcher.run(stage, sample, trial):
-            for item, outcome, took in results:
+        for finished in dispatcher.run(stage, work, sample, trial):
+            for position, _, outcome, took in finished:
                 if not isinstance(outcome, Failure):
                     seconds += took
-                    sizes.update({blob: blob_bytes(blob) for blob in outcome[1]})
+                    succeeded.append(position)
                     for blob in outcome[1]:
+                        sizes[blob] = blob_bytes(blob)
                         trial.path(blob).unlink(missing_ok=True)
-                    guessed_seconds += item.seconds
-                    guessed_bytes += item.disk_bytes
     finally:
         shutil.rmtree(trial.folder, ignore_errors=True)
-    if not guessed_seconds:
+    if not succeeded:
         return Estimate()
+    guessed_bytes = work.disk_bytes[succeeded].sum()
     bytes_scale = (
-        sum(item.disk_bytes for item in items) / guessed_bytes if guessed_bytes else len(items) / len(sample)
+        work.disk_bytes[positions].sum() / guessed_bytes if guessed_bytes else len(positions) / len(sample)
     )
-    workers = min(dispatcher.pool.size, len(items))
-    return Estimate(seconds * guesses[-1] / guessed_seconds / workers, sum(sizes.values()) * bytes_scale)
+    seconds *= guesses[-1] / work.seconds[succeeded].sum() / min(dispatcher.pool.size, len(positions))
+    return Estimate(float(seconds), float(sum(sizes.values()) * bytes_scale))

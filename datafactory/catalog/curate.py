@@ -1,0 +1,165 @@
+"""From decoded episodes or samples to those of each split: filtering, near-duplicates, classes and dealing."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datafactory.catalog import columns
+from datafactory.catalog.classes import number_classes
+from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numbered, take
+from datafactory.catalog.filters import account_for, filter_items
+from datafactory.catalog.groups import connected
+from datafactory.catalog.ledger import Ledger
+from datafactory.catalog.placement import NO_LINKS, find_units
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import is_stored, names, skip
+from datafactory.catalog.splits import is_training
+from datafactory.config.curation import CuratedConfig
+
+_OUR_CHOICE = pa.array(
+    [Reason.FILTERED, Reason.NEAR_DUPLICATE, Reason.IDENTICAL, Reason.WOULD_LEAK], pa.string()
+)
+
+
+@dataclass(frozen=True)
+class Curated:
+    sources: pa.Table
+    """Each has its split, or the reason why it is left out."""
+    stored: pa.Table
+    """The items to store, split by split and then in order: `item_row`, and `label`, the class number or -1."""
+    splits: dict[str, int]
+    """How many rows of `stored` each split has, also the empty ones that were asked for."""
+    filtered: pa.Table
+    ledger: Ledger
+    emptied_classes: list[str]
+    """Those that have nothing in training because of what we dropped."""
+
+
+def curate(
+    sources: pa.Table,
+    items: pa.Table,
+    config: CuratedConfig,
+    ledger: Ledger,
+    links: Rows = NO_LINKS,
+    hashes: Column | None = None,
+    noun: str = "items",
+) -> Curated:
+    """Decide what is stored and where.
+
+    `items` has `source_row` and the signals. It has `frames` if that is an item's weight, and `class_name` if an
+    item's class is not its source's label. A link `(a, b)` says that most of source `a` is also in `b`.
+    """
+    owners = items["source_row"].to_numpy()
+    filtered = filter_items(config.filter, items)
+    sources = account_for(filtered, items, sources, noun)
+    passed = np.ones(len(items), bool)
+    passed[filtered["item_row"].to_numpy()] = False
+    frames = items["frames"].to_numpy() if "frames" in items.column_names else None
+    weights = np.bincount(owners[passed], None if frames is None else frames[passed], len(sources))
+
+    searches = config.duplicates != "ignore"
+    units = find_units(sources, ledger, config.splits, links, hashes if searches else None)
+    sources, placed = units.sources, is_stored(units.sources)
+    links = links[placed[links].all(axis=1)]
+    if config.duplicates == "drop":
+        sources = _drop_copies(sources, links, np.zeros_like(weights) if frames is None else weights)
+    is_kept = is_stored(sources)
+    sources = _name_originals(sources, links[is_kept[links].all(axis=1)])
+
+    own_classes = "class_name" in items.column_names
+    labels = sources["label"].filter(sources["sha256"].is_valid())
+    classes = number_classes(
+        [*distinct(labels), *(distinct(items["class_name"]) if own_classes else ())], ledger.classes
+    )
+    numbers = (
+        numbered(items["class_name"], classes) if own_classes else numbered(sources["label"], classes)[owners]
+    )
+    kept = np.flatnonzero(passed & is_kept[owners])
+    strata = _rarest(classes, numbers[kept], owners[kept], len(sources)) if own_classes else sources["label"]
+    splits = units.deal(is_kept, weights, strata, config.splits, config.seed)
+    split_names = pa.array(units.names, pa.string())
+    sources = columns.with_columns(sources, split=take(split_names, np.where(is_kept, splits, -1)))
+
+    given = distinct(sources["given_split"])
+    is_dealt = not given or (is_kept & mask(sources["given_split"].is_null())).any()
+    asked = list(dict.fromkeys([*(config.splits if is_dealt else ()), *sorted(given)]))
+    order = numbered(split_names, asked)[splits[owners[kept]]]
+    kept = kept[np.argsort(order, kind="stable")]
+    counts = dict(zip(asked, np.bincount(order, minlength=len(asked)).tolist(), strict=True))
+
+    # A dropped copy is pinned too, so that it takes its original's split if that one goes.
+    rows = np.concatenate([np.flatnonzero(is_kept), np.flatnonzero(placed & ~is_kept)])
+    pins = sources.select(["source", "sha256", "group", "split"])
+    pins = pins if hashes is None else columns.with_columns(pins, perceptual_hashes=hashes)
+    if len(rows) < len(sources) or not is_kept.all():
+        pins = columns.with_columns(pins.take(rows), split=take(split_names, splits[rows]))
+    trained = np.repeat([is_training(name, config.splits) for name in counts], list(counts.values())).astype(
+        bool
+    )
+    return Curated(
+        sources,
+        pa.table({"item_row": kept, "label": numbers[kept]}),
+        counts,
+        filtered,
+        ledger.updated(pins, classes),
+        _emptied(sources, config, classes, numbers, owners, passed, kept[trained]),
+    )
+
+
+def _drop_copies(sources: pa.Table, links: Rows, lengths: np.ndarray) -> pa.Table:
+    """Keep the longest or else largest sources, and skip all that they hold most of, directly or through others."""
+    held: dict[int, list[int]] = defaultdict(list)
+    for row, holder in links.tolist():
+        held[holder].append(row)
+    linked = np.unique(links)
+    named = dict(zip(linked.tolist(), names(sources, linked), strict=True))
+    sizes, kept, originals = sources["bytes"].to_numpy(), set(), dict[int, str]()
+    for original in sorted(named, key=lambda row: (-lengths[row], -sizes[row], named[row])):
+        kept.add(original)
+        waiting = [] if original in originals else list(held[original])
+        while waiting:
+            if (copy := waiting.pop()) not in originals and copy not in kept:
+                originals[copy] = named[original]
+                waiting += held[copy]
+    reasons = [f"a near-duplicate of {name}" for name in originals.values()]
+    return skip(
+        sources, list(originals), Reason.NEAR_DUPLICATE, reasons, duplicate_of=list(originals.values())
+    )
+
+
+def _name_originals(sources: pa.Table, links: Rows) -> pa.Table:
+    """Point each near-duplicate at the first of those that it is linked with."""
+    first = connected(len(sources), links)
+    copies = np.flatnonzero(first != np.arange(len(sources)))
+    return columns.update(sources, copies, duplicate_of=sources["source"].take(first[copies]))
+
+
+def _rarest(classes: list[str], numbers: np.ndarray, owners: Rows, count: int) -> pa.Array:
+    """A source whose items have several classes is dealt with the rarest of them."""
+    totals = np.bincount(numbers, minlength=len(classes))
+    by_rarity = np.array(sorted(range(len(classes)), key=lambda at: (totals[at], classes[at])), np.intp)
+    rarest = np.full(count, len(classes))
+    np.minimum.at(rarest, owners, np.argsort(by_rarity)[numbers])
+    return take(pa.array(classes, pa.string()), np.append(by_rarity, -1)[rarest])
+
+
+def _emptied(
+    sources: pa.Table,
+    config: CuratedConfig,
+    classes: list[str],
+    numbers: np.ndarray,
+    owners: Rows,
+    passed: Mask,
+    trained: Rows,
+) -> list[str]:
+    held_out = [name for name in distinct(sources["given_split"]) if not is_training(name, config.splits)]
+    may_train = numbered(sources["given_split"], held_out) < 0
+    dropped = may_train & ~is_stored(sources) & mask(pc.is_in(sources["reason_code"], _OUR_CHOICE))
+    lost = np.union1d(
+        numbers[dropped[owners] | (may_train[owners] & ~passed)],
+        numbered(sources["label"].filter(dropped), classes),
+    )
+    return [classes[number] for number in np.setdiff1d(lost, np.append(numbers[trained], -1)).tolist()]

@@ -1,0 +1,52 @@
+"""Sources that are byte for byte the same."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from datafactory.catalog.columns import Mask, first_equal, prefixes
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import is_stored, skip
+from datafactory.catalog.splits import is_training
+
+_COMPARED = ["source", "sha256", "start_seconds", "end_seconds", "given_split", "label"]
+
+
+def skip_identical(
+    sources: pa.Table, shares: Mapping[str, float], keep_one: bool, among: Mask | bool = True
+) -> pa.Table:
+    """Of identical sources that the user put in different splits, keep those that are held out.
+
+    With `keep_one`, also keep only the first of the others. `among` says which rows to consider.
+    """
+    rows = np.flatnonzero(is_stored(sources) & among)
+    first = first_equal(prefixes(sources["sha256"])[rows])
+    rows = rows[np.bincount(first, minlength=len(rows))[first] > 1]
+    if not keep_one:
+        rows = rows[sources["given_split"].take(rows).is_valid().to_numpy()]
+    copies = defaultdict(list)
+    for row, source in zip(rows.tolist(), sources.select(_COMPARED).take(rows).to_pylist(), strict=True):
+        copies[source["sha256"], source["start_seconds"], source["end_seconds"]].append(source | {"row": row})
+    skipped = []
+    for same in copies.values():
+        given = [each["given_split"] for each in same if each["given_split"]]
+        split = min(given, key=lambda name: is_training(name, shares), default=None)
+        allowed = [each for each in same if each["given_split"] in (None, split)]
+        kept = allowed[0]
+        for copy in same:
+            if copy["given_split"] not in (None, split):
+                skipped.append((copy["row"], kept["source"], f", which is in '{split}'"))
+            elif keep_one and copy is not kept:
+                differs = kept["label"] not in (None, copy["label"])
+                skipped.append(
+                    (copy["row"], kept["source"], f", which is labelled '{kept['label']}'" * differs)
+                )
+    return skip(
+        sources,
+        [row for row, _, _ in skipped],
+        Reason.IDENTICAL,
+        [f"byte-identical to {name}{remark}" for _, name, remark in skipped],
+        duplicate_of=[name for _, name, _ in skipped],
+    )

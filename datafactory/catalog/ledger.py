@@ -1,0 +1,156 @@
+"""The ledger: the split of every source that a dataset has held, and its class numbers."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from datafactory.catalog import columns
+from datafactory.catalog.columns import find_keys, find_values, mask, prefixes, same_values
+from datafactory.catalog.sources import SHA256, conform
+from datafactory.config import DatasetConfig
+from datafactory.errors import DataFactoryError
+from datafactory.ingest.urls import public_url
+from datafactory.storage.cache import cache_key
+from datafactory.storage.layout import LEDGER, SOURCES
+from datafactory.storage.receipt import read_receipt
+
+FORMAT = 2
+SCHEMA = pa.schema(
+    {
+        "source": pa.string(),  # A file's name, or the id of a video in sequences.
+        "sha256": SHA256,
+        "group": pa.string(),
+        "split": pa.string(),
+        "perceptual_hashes": pa.binary(),  # 8 bytes for an image, and for each stretch of a video.
+    }
+)
+_METADATA = b"datafactory.ledger"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Newer rows come first. A row stays after its source has gone, until the splits are dealt again."""
+
+    table: pa.Table = field(default_factory=SCHEMA.empty_table)
+    classes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path, config: DatasetConfig) -> Self | None:
+        """The ledger of a published folder, if it has a whole one."""
+        try:
+            with pq.ParquetFile(folder / LEDGER) as file:
+                if (header := _header(file, folder)) is None:
+                    return None
+                if not same_splitting(header, config):
+                    return cls(classes=header["classes"])
+                table = file.read(use_threads=False).replace_schema_metadata()
+        except (OSError, pa.ArrowInvalid):
+            return None
+        return cls(_from_format_1(table) if "key" in table.column_names else table, header["classes"])
+
+    @classmethod
+    def recover(cls, folder: Path, config: DatasetConfig) -> Self | None:
+        """What `sources.parquet` and the receipt still tell, when every ledger is lost."""
+        receipt = read_receipt(folder)
+        if receipt is None or not same_splitting(receipt.settings, config):
+            return cls(classes=receipt.classes) if receipt else None
+        try:
+            table = pq.ParquetFile(folder / SOURCES).read(["source", "sha256", "group", "split"])
+        except (OSError, pa.ArrowInvalid):
+            return None
+        table = table.filter(table["split"].is_valid())
+        table = columns.with_columns(table, sha256=columns.from_hex(table["sha256"], SHA256))
+        return cls(conform(table, SCHEMA), receipt.classes)
+
+    def write(self, folder: Path, config: DatasetConfig) -> None:
+        header = {"datafactory_format": FORMAT, "digest": self.digest(config), "classes": self.classes}
+        header |= {"splits": config.splits, "seed": config.seed}
+        table = self.table.replace_schema_metadata({_METADATA: json.dumps(header)})
+        pq.write_table(table, folder / LEDGER, columns.BATCH_ROWS, use_dictionary=["group", "split"])
+
+    def digest(self, config: DatasetConfig) -> str:
+        """Equal for ledgers that say the same."""
+        return cache_key(columns.digest(self.table), self.classes, config.splits, config.seed).hex()
+
+    def updated(self, current: pa.Table, classes: list[str]) -> "Ledger":
+        """With `current` in front, and without the rows that then add nothing."""
+        current = conform(current, SCHEMA)
+        return Ledger(pa.concat_tables([current, _not_covered(self.table, current)]), classes)
+
+    def merged(self, other: "Ledger") -> "Ledger":
+        """With what only `other` knows of splits, and with its classes if this has none."""
+        if not len(self.table):
+            return Ledger(other.table, self.classes or other.classes)
+        more = [
+            _not_covered(*(each.filter(pc.equal(each["split"], split)) for each in (other.table, self.table)))
+            for split in columns.distinct(other.table["split"])
+        ]
+        return Ledger(pa.concat_tables([self.table, *more]), self.classes or other.classes)
+
+
+def _not_covered(old: pa.Table, new: pa.Table) -> pa.Table:
+    """The old rows whose content, name or group has no new row."""
+    if not len(old):
+        return old
+    same = find_keys(prefixes(old["sha256"]), prefixes(new["sha256"]))
+    covered = (same >= 0) | mask(old["sha256"].is_null())
+    for name in ("source", "group"):
+        # Nearly always the row with the same content has the same name, which spares hashing the names.
+        values, unsure = columns.whole(new[name]), covered & mask(old[name].is_valid())
+        for at in range(0, len(old), columns.BATCH_ROWS):
+            some = slice(at, at + columns.BATCH_ROWS)
+            unsure[some] &= ~same_values(old[name][some], columns.take(values, same[some]))
+        if len(rest := np.flatnonzero(unsure)):
+            covered[rest] = find_values(old[name].take(rest), values) >= 0
+    return old.filter(~covered)
+
+
+def published_digest(folder: Path) -> str | None:
+    """The digest of a published folder's ledger, without reading its rows."""
+    try:
+        with pq.ParquetFile(folder / LEDGER) as file:
+            return (_header(file, folder) or {}).get("digest")
+    except (OSError, pa.ArrowInvalid):
+        return None
+
+
+def same_splitting(settings: Mapping[str, object], config: DatasetConfig) -> bool:
+    """Whether splits made under `settings` still hold. New shares or a new seed deal everything again."""
+    return (settings.get("splits"), settings.get("seed")) == (config.splits, config.seed)
+
+
+def without_secrets(names: columns.Column) -> pa.Array:
+    """An earlier release may have pinned a URL with a secret that it did not know as one."""
+    table = pa.table({"name": names})
+    rows = np.flatnonzero(mask(pc.match_substring(names, "://")))
+    masked = list(map(public_url, names.take(rows).to_pylist()))
+    return columns.whole(columns.update(table, rows, name=masked)["name"])
+
+
+def _header(file: pq.ParquetFile, folder: Path) -> dict[str, Any] | None:
+    if stored := (file.schema_arrow.metadata or {}).get(_METADATA):
+        header = json.loads(stored)
+        if header["datafactory_format"] > FORMAT:
+            raise DataFactoryError(f"{folder} was written by a newer datafactory. Upgrade to build it.")
+        return header
+    receipt = read_receipt(folder) if "key" in file.schema_arrow.names else None
+    return receipt.settings | {"digest": receipt.fingerprint, "classes": receipt.classes} if receipt else None
+
+
+def _from_format_1(table: pa.Table) -> pa.Table:
+    """Format 1 has a row for each key: `sha256:…`, `name:…`, `id:…` or `group:…`."""
+    parts = []
+    for prefix, name in (("sha256:", "sha256"), ("name:", "source"), ("id:", "source"), ("group:", "group")):
+        rows = table.filter(pc.starts_with(table["key"], prefix))
+        values = pc.utf8_slice_codeunits(rows["key"], len(prefix))
+        if name != "group":
+            values = columns.from_hex(values, SHA256) if name == "sha256" else without_secrets(values)
+        parts.append(conform(pa.table({name: values, "split": rows["split"]}), SCHEMA))
+    return pa.concat_tables(parts)

@@ -1,0 +1,95 @@
+"""Looking up, in the ledger, the split that each source is bound to."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from datafactory.catalog import lookalikes
+from datafactory.catalog.columns import (
+    Column,
+    Rows,
+    distinct,
+    find_keys,
+    find_values,
+    mask,
+    numbered,
+    prefixes,
+)
+from datafactory.catalog.ledger import Ledger
+from datafactory.catalog.splits import by_share, is_training, training_split
+
+Splits = NDArray[np.int16]
+"""Places in `Pins.names`, or -1 for none."""
+
+_CLEARLY_NEARER_BITS = 4
+_SUFFIX = r"\.[[:alnum:]]{2,5}$"
+
+
+class Pins:
+    """Where rows of the ledger disagree, a training split wins."""
+
+    def __init__(self, ledger: Ledger, shares: Mapping[str, float], given: Iterable[str] = ()) -> None:
+        self._table = ledger.table
+        self.names = list(dict.fromkeys([*by_share(shares), *sorted(given)]))
+        """The splits that are dealt, in the order of `deal`, then those that only the user gives."""
+        self.is_training = np.array([*(is_training(name, shares) for name in self.names), False])
+        """For each of `names`, and last for -1."""
+        # A split that is no longer asked for binds nothing, unless it was trained on.
+        stored = distinct(self._table["split"])
+        standing_for = [
+            self.names.index(name if name in shares else training_split(shares))
+            if name in shares or is_training(name, shares)
+            else -1
+            for name in stored
+        ]
+        self._splits = np.array([*standing_for, -1], np.int16)[
+            np.append(numbered(self._table["split"], stored), -1)
+        ]
+        self._trained = self.is_training[self._splits[:-1]]
+
+    def by_content(self, sha256: Column) -> Splits:
+        order = np.flatnonzero(valid := mask(self._table["sha256"].is_valid()))
+        order = order[np.argsort(~self._trained[valid], kind="stable")]
+        found = find_keys(prefixes(sha256), prefixes(self._table["sha256"])[order])
+        return self._splits[np.append(order, -1)[found]]
+
+    def by_group(self, groups: Column) -> Splits:
+        order = np.flatnonzero(valid := mask(self._table["group"].is_valid()))
+        order = order[np.argsort(~self._trained[valid], kind="stable")]
+        return self._splits[np.append(order, -1)[find_values(groups, self._table["group"].take(order))]]
+
+    def by_name(self, names: Column) -> Splits:
+        """The split of the latest source with each name."""
+        return self._splits[find_values(names, self._table["source"])]
+
+    def by_predecessor(self, names: Column, hashes: Column | None, present: Column) -> Splits:
+        """For sources with new content, the split of the source that each is an edit or a new encoding of.
+
+        That is the departed source which it clearly looks like. Failing that, it is the one that had its name,
+        with any suffix. When it looks like both a trained and a held-out one, it counts as trained.
+        `present` has the hashes of the content that is still in the dataset.
+        """
+        splits = self.by_name(names)
+        known = prefixes(self._table["sha256"])
+        departed = np.flatnonzero(find_keys(known, prefixes(present)) < 0)
+        stems = (
+            pc.replace_substring_regex(each, _SUFFIX, "")
+            for each in (names, self._table["source"].take(departed))
+        )
+        splits = np.where(splits < 0, self._splits[np.append(departed, -1)[find_values(*stems)]], splits)
+        if hashes is None:
+            return splits
+        (to_trained, trained), (to_held, held) = (
+            self._nearest(hashes, departed[self._trained[departed] == side]) for side in (True, False)
+        )
+        alike = np.minimum(to_trained, to_held) <= lookalikes.ALIKE_BITS
+        is_held = to_held + _CLEARLY_NEARER_BITS < to_trained
+        is_trained = (to_trained + _CLEARLY_NEARER_BITS < to_held) | ((splits < 0) & (trained >= 0))
+        return np.select([alike & is_held, alike & is_trained], [held, trained], splits)
+
+    def _nearest(self, hashes: Column, rows: Rows) -> tuple[lookalikes.Distances, Splits]:
+        distances, found = lookalikes.nearest(hashes, self._table["perceptual_hashes"].take(pa.array(rows)))
+        return distances, self._splits[np.append(rows, -1)[found]]

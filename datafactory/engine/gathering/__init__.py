@@ -1,1 +1,0 @@
-"""The first step of a build: from the entries in a config to local files with known content."""

@@ -1,0 +1,1 @@
+"""The steps that kinds have in common: gathering sources, dealing splits and publishing."""

@@ -1,0 +1,155 @@
+"""The step before publishing, which decides what is stored and in which split."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from datafactory.catalog import columns
+from datafactory.catalog.columns import Column, Rows, find_keys, find_values, prefixes
+from datafactory.catalog.curate import curate
+from datafactory.catalog.history import history_digests, read_history
+from datafactory.catalog.ledger import Ledger
+from datafactory.catalog.placement import NO_LINKS
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import is_stored, names
+from datafactory.config.curation import CuratedConfig
+from datafactory.engine.build import Build
+from datafactory.engine.records import Record
+from datafactory.engine.steps import Output, Step, excerpt
+from datafactory.formatting import some
+from datafactory.storage.layout import FILTERED
+
+_VERSION = 1
+
+
+def history_facts(build: Build, ledger: Ledger) -> dict[str, Any]:
+    """Facts for the record of a step that read the dataset's history and made `ledger`. `history` is local."""
+    before = history_digests(build.project, build.name, build.locked)
+    return {"classes": ledger.classes, "ledger": ledger.digest(build.config), "history": before}
+
+
+def history_is_unchanged(build: Build, record: Record) -> bool:
+    """Whether the history is still what the step read, or is what it made of that."""
+    now = history_digests(build.project, build.name, build.locked)
+    return now in (record.facts["history"], [record.facts["ledger"]])
+
+
+def curating_step(
+    config: CuratedConfig,
+    decoded: str,
+    find_links: Callable[[Build, Record], Rows],
+    hashes: Callable[[Record], Column],
+    places: Sequence[str],
+    count: Callable[[pa.Table, np.ndarray], dict[str, int]],
+) -> Step:
+    """For kinds that hold pictures. The step `decoded` has the tables `sources` and `items`, and the fact `noun`.
+
+    `find_links` gives near-duplicates and `hashes` perceptual hashes, as `curate` takes them. `places` are the
+    columns that tell an item from the others of its source. `count` gives the counts for some rows of `items`.
+    """
+
+    def run(build: Build, record: Record) -> Output:
+        links = NO_LINKS if config.duplicates == "ignore" else find_links(build, record)
+        sources, items = record["sources"], record["items"]
+        history = read_history(build.project, build.name, sources, build.locked)
+        curated = curate(sources, items, config, history, links, hashes(record), record.facts["noun"])
+        rows = curated.stored["item_row"].to_numpy()
+        members = np.split(rows, np.cumsum(list(curated.splits.values()))[:-1])
+        splits = {name: count(items, own) for name, own in zip(curated.splits, members, strict=True)}
+        emptied = {"emptied_classes": curated.emptied_classes} if curated.emptied_classes else {}
+        content = prefixes(sources["sha256"])[items["source_row"].to_numpy()[rows]]
+        stored = columns.with_columns(
+            items.select(places).take(rows), content=content, label=curated.stored["label"]
+        )
+        return Output(
+            tables={
+                "sources": curated.sources,
+                "stored": curated.stored,
+                "filtered": curated.filtered,
+                "ledger": curated.ledger.table,
+            },
+            facts={
+                **history_facts(build, curated.ledger),
+                "counts": count(items, rows) | emptied,
+                "splits": splits,
+                "split_rows": curated.splits,
+                "rows": columns.digest(stored),
+                "failures": record.facts.get("failures", []),
+            },
+            local=("history",),
+            notes=[*_near_duplicates(curated.sources), *_replacements(curated.sources, history)],
+            shown={
+                "dagster/row_count": len(rows),
+                "filtered": len(curated.filtered),
+                "splits": excerpt(
+                    pa.Table.from_pylist([{"split": name} | own for name, own in splits.items()])
+                ),
+            },
+        )
+
+    settings = (
+        _VERSION,
+        config.model_dump(mode="json", include={"seed", "filter", "duplicates"}),
+        list(config.splits.items()),
+    )
+    description = (
+        "What is stored, and in which split: after the filter, near-duplicates and earlier versions' splits."
+    )
+    return Step(
+        "splits", description, run, (decoded,), settings, is_current=history_is_unchanged, plans=False
+    )
+
+
+def split_slices(record: Record) -> Mapping[str, slice]:
+    """The rows of `stored` that each split has."""
+    ends = np.cumsum(list(record.facts["split_rows"].values())).tolist()
+    return {
+        name: slice(end - count, end)
+        for (name, count), end in zip(record.facts["split_rows"].items(), ends, strict=True)
+    }
+
+
+def write_filtered(folder: Path, decoded: Record, curated: Record, shown: Sequence[str]) -> None:
+    """List what the filter dropped, if anything. `shown` names `reason`, and columns of `items`."""
+    if len(filtered := curated["filtered"]):
+        own = [name for name in shown if name != "reason"]
+        items = decoded["items"].select(["source_row", *own]).take(filtered["item_row"])
+        table = columns.with_columns(
+            items,
+            source=curated["sources"]["source"].take(items["source_row"]),
+            reason=filtered["reason"],
+            reason_code=pa.repeat(str(Reason.FILTERED), len(filtered)),
+            signal=filtered["signal"],
+        )
+        pq.write_table(table.select(["source", *shown, "reason_code", "signal"]), folder / FILTERED)
+
+
+def _near_duplicates(sources: pa.Table) -> list[str]:
+    rows = np.flatnonzero(is_stored(sources) & columns.mask(sources["duplicate_of"].is_valid()))
+    originals = sources["duplicate_of"].take(rows).to_pylist()
+    copies = [f"{copy} of {original}" for copy, original in zip(names(sources, rows), originals, strict=True)]
+    return [f"near-duplicates are kept in one split: {some(copies, 2)}"] if copies else []
+
+
+def _replacements(sources: pa.Table, history: Ledger) -> list[str]:
+    """Excluded files are not read, so it is the ledger that knows what they held."""
+    excluded = sources["source"].filter(pc.equal(sources["reason_code"], Reason.EXCLUDED))
+    if not len(excluded):
+        return []
+    content = np.append(prefixes(history.table["sha256"]), np.uint64(0))[
+        find_values(excluded, history.table["source"])
+    ]
+    stored = np.flatnonzero(is_stored(sources))
+    copies = find_keys(content, prefixes(sources["sha256"])[stored])
+    pairs = zip(
+        names(sources, stored[copies[copies >= 0]]), excluded.filter(copies >= 0).to_pylist(), strict=True
+    )
+    taken_over = [f"{copy} in place of {name}" for copy, name in pairs]
+    return [
+        f"byte-identical copies of excluded files are stored: {some(taken_over, 5)}. Exclude them too to leave that out."
+    ] * bool(taken_over)
