@@ -31,7 +31,7 @@ def test_class_folders_become_every_size_in_both_formats(tmp_path):
     built = build(tmp_path, sizes=[[6, 10], 6, "original"], formats=BOTH)
 
     assert [(check.name, check.passed) for check in built.receipt.checks] == [
-        (name, True) for name in ("no_failures", "counts_match", "round_trip", "splits_disjoint")
+        (name, True) for name in ("no_failures", "counts_match", "round_trip", "splits_disjoint", "classes_in_train")
     ]
     assert zarr.open(built.folder / "6x6/val.zarr", mode="r").attrs["classes"] == ["cat", "dog"]
     counts = Counter((sample["split"], sample["label"]) for sample in built.samples)

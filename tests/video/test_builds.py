@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from datafactory.errors import ConfigError
-from datafactory.kinds.video import builder, fragments
+from datafactory.kinds.video import episodes, fragments
 from tests.projects import Lab, snapshot
 from tests.video.clips import damage, read_number
 
@@ -204,7 +204,7 @@ def test_damaged_episodes_are_counted_and_the_rest_numbered_without_a_gap(lab):
 
 
 def test_many_short_videos_share_files_and_an_insertion_keeps_the_order(lab, monkeypatch):
-    monkeypatch.setattr(builder, "CROWDED_SOURCES", 4)
+    monkeypatch.setattr(episodes, "CROWDED_SOURCES", 4)
     monkeypatch.setattr(fragments, "PACK_ROWS", 1000)
     for number in range(0, 12, 2):
         lab.add(f"{number:02}.mp4", 16, first=100 * number)
