@@ -62,11 +62,12 @@ def curate(
 
     searches = config.duplicates != "ignore"
     units = find_units(sources, ledger, config.splits, links, hashes if searches else None)
-    sources, placed = units.sources, is_stored(units.sources)
+    # A file that only describes others, such as a VOC file, has no items and is in no split.
+    sources, placed = units.sources, is_stored(units.sources) & (weights > 0)
     links = links[placed[links].all(axis=1)]
     if config.duplicates == "drop":
         sources = _drop_copies(sources, links, np.zeros_like(weights) if frames is None else weights)
-    is_kept = is_stored(sources)
+    is_kept = placed & is_stored(sources)
     sources = _name_originals(sources, links[is_kept[links].all(axis=1)])
 
     own_classes = "class_name" in items.column_names

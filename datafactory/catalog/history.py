@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from datafactory.catalog.columns import find_keys, find_values, mask, prefixes
+from datafactory.catalog.columns import Mask, find_keys, find_values, mask, prefixes, update
 from datafactory.catalog.ledger import Ledger, published_digest
 from datafactory.catalog.lock_file import LockFile
 from datafactory.catalog.locked import pinned_entry
@@ -18,28 +19,29 @@ from datafactory.storage.versions import kept_versions
 def read_history(project: Project, name: str, units: pa.Table, locked: bool = False) -> Ledger:
     """The published ledger, with what the lock file adds to it. A locked build takes only the lock file's.
 
-    A dataset that has neither takes the ledgers of those that have left the config and held some of its `units`,
-    a table of `source` and `sha256`. One that held mostly these is its earlier name, and gives its classes too.
+    `units` is a table of `source` and `sha256`. Those that are new take their splits from datasets that have left
+    the config, since this may be one of them under a new name. A first build takes all that such a dataset knew,
+    and its class numbers too if it held mostly these units.
     """
     config, folder = project.datasets[name], published_folder(project, name)
     with LockFile(project) as lock:
         if locked:
             pinned_entry(lock, name)
             return lock.ledger(name, config)
-        if own := _ledger_of(project, name, folder, lock):
-            return own
-        inherited = Ledger()
+        own = _ledger_of(project, name, folder, lock)
+        history = own or Ledger()
         for other in _departed(project, name, lock):
-            if not (earlier := _ledger_of(project, name, folder.parent / other, lock)):
+            earlier = _ledger_of(project, name, folder.parent / other, lock)
+            if not earlier or not (shared := _is_among(earlier.table, units)).any():
                 continue
-            held = earlier.table
-            by_content = find_keys(prefixes(held["sha256"]), prefixes(units["sha256"])) >= 0
-            shared = (by_content & mask(held["sha256"].is_valid())) | (
-                find_values(held["source"], units["source"]) >= 0
-            )
-            if shared.any():
-                inherited = inherited.merged(earlier if shared.mean() >= 0.5 else Ledger(held))
-        return inherited
+            if own:
+                earlier = Ledger(
+                    _without_groups_of(
+                        earlier.table.filter(shared & ~_is_among(earlier.table, own.table)), own.table
+                    )
+                )
+            history = history.merged(earlier if shared.mean() >= 0.5 else Ledger(earlier.table))
+        return history
 
 
 def history_digests(project: Project, name: str, locked: bool = False) -> list[str]:
@@ -85,3 +87,15 @@ def _departed(project: Project, name: str, lock: LockFile) -> list[str]:
         if folder.name not in project.datasets and (receipt := read_receipt(folder)) and receipt.kind == kind:
             names.add(folder.name)
     return sorted(names.difference(project.datasets))
+
+
+def _is_among(rows: pa.Table, others: pa.Table) -> Mask:
+    """By content or by name."""
+    by_content = find_keys(prefixes(rows["sha256"]), prefixes(others["sha256"])) >= 0
+    return (by_content & mask(rows["sha256"].is_valid())) | (
+        find_values(rows["source"], others["source"]) >= 0
+    )
+
+
+def _without_groups_of(rows: pa.Table, others: pa.Table) -> pa.Table:
+    return update(rows, np.flatnonzero(find_values(rows["group"], others["group"]) >= 0), group=None)

@@ -6,20 +6,25 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from datafactory.catalog.columns import Mask, first_equal, prefixes
+from datafactory.catalog.columns import Column, Mask, find_values, first_equal, prefixes
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored, skip
 from datafactory.catalog.splits import is_training
 
-_COMPARED = ["source", "sha256", "start_seconds", "end_seconds", "given_split", "label"]
+_COMPARED = ["source", "sha256", "start_seconds", "end_seconds", "given_split", "label", "group"]
 
 
 def skip_identical(
-    sources: pa.Table, shares: Mapping[str, float], keep_one: bool, among: Mask | bool = True
+    sources: pa.Table,
+    shares: Mapping[str, float],
+    keep_one: bool,
+    among: Mask | bool = True,
+    known: Column | None = None,
 ) -> pa.Table:
     """Of identical sources that the user put in different splits, keep those that are held out.
 
-    With `keep_one`, also keep only the first of the others. `among` says which rows to consider.
+    With `keep_one`, also keep only the first of the others. Where they are in different groups, one whose name is
+    `known` from an earlier version comes first. `among` says which rows to consider.
     """
     rows = np.flatnonzero(is_stored(sources) & among)
     first = first_equal(prefixes(sources["sha256"])[rows])
@@ -29,12 +34,17 @@ def skip_identical(
     copies = defaultdict(list)
     for row, source in zip(rows.tolist(), sources.select(_COMPARED).take(rows).to_pylist(), strict=True):
         copies[source["sha256"], source["start_seconds"], source["end_seconds"]].append(source | {"row": row})
+    old = (
+        set() if known is None else set(rows[find_values(sources["source"].take(rows), known) >= 0].tolist())
+    )
     skipped = []
     for same in copies.values():
         given = [each["given_split"] for each in same if each["given_split"]]
         split = min(given, key=lambda name: is_training(name, shares), default=None)
         allowed = [each for each in same if each["given_split"] in (None, split)]
         kept = allowed[0]
+        if len({each["group"] for each in allowed}) > 1:
+            kept = next((each for each in allowed if each["row"] in old), kept)
         for copy in same:
             if copy["given_split"] not in (None, split):
                 skipped.append((copy["row"], kept["source"], f", which is in '{split}'"))

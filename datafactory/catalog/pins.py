@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from datafactory.catalog import lookalikes
 from datafactory.catalog.columns import (
     Column,
+    Mask,
     Rows,
     distinct,
     find_keys,
@@ -25,6 +26,7 @@ Splits = NDArray[np.int16]
 """Places in `Pins.names`, or -1 for none."""
 
 _CLEARLY_NEARER_BITS = 4
+_SAME_PICTURE_BITS = 6
 _SUFFIX = r"\.[[:alnum:]]{2,5}$"
 
 
@@ -73,8 +75,7 @@ class Pins:
         `present` has the hashes of the content that is still in the dataset.
         """
         splits = self.by_name(names)
-        known = prefixes(self._table["sha256"])
-        departed = np.flatnonzero(find_keys(known, prefixes(present)) < 0)
+        departed = self._departed(present)
         stems = (
             pc.replace_substring_regex(each, _SUFFIX, "")
             for each in (names, self._table["source"].take(departed))
@@ -89,6 +90,25 @@ class Pins:
         is_held = to_held + _CLEARLY_NEARER_BITS < to_trained
         is_trained = (to_trained + _CLEARLY_NEARER_BITS < to_held) | ((splits < 0) & (trained >= 0))
         return np.select([alike & is_held, alike & is_trained], [held, trained], splits)
+
+    def replace_trained(self, hashes: Column, present: Column) -> Mask:
+        """Which sources with new content look just like a departed trained source, and clearly like no other.
+
+        Pictures from one fixed camera look like many, which tells nothing.
+        """
+        departed = self._departed(present)
+        trained = departed[self._trained[departed]]
+        distances = self._nearest(hashes, trained)[0]
+        found = distances <= _SAME_PICTURE_BITS
+        if found.any():
+            others = np.setdiff1d(np.arange(len(self._table)), trained)
+            found[found] = (
+                distances[found] + _CLEARLY_NEARER_BITS < self._nearest(hashes.filter(found), others)[0]
+            )
+        return found
+
+    def _departed(self, present: Column) -> Rows:
+        return np.flatnonzero(find_keys(prefixes(self._table["sha256"]), prefixes(present)) < 0)
 
     def _nearest(self, hashes: Column, rows: Rows) -> tuple[lookalikes.Distances, Splits]:
         distances, found = lookalikes.nearest(hashes, self._table["perceptual_hashes"].take(pa.array(rows)))

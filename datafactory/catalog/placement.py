@@ -84,27 +84,35 @@ def find_units(
     is_held_out = (given >= 0) & ~trains[given]
     refuse_trained(names(sources, np.flatnonzero(is_held_out & trains[by_content])))
 
-    torn = np.flatnonzero(
-        stored & (given < 0) & (by_content >= 0) & (by_group >= 0) & (by_content != by_group)
-    )
+    # A new name for known content, in a group that is in another split.
+    torn = np.flatnonzero((given < 0) & (by_content >= 0) & (by_group >= 0) & (by_content != by_group))
     torn = torn[pins.by_name(sources["source"].take(torn)) < 0]
-    reasons = [
-        f"its content is in '{pins.names[one]}' and its group in '{pins.names[other]}', so it would leak between them"
-        for one, other in zip(by_content[torn], by_group[torn], strict=True)
-    ]
-    sources, stored[torn] = skip(sources, torn, Reason.WOULD_LEAK, reasons), False
     first = _tied(sources, untied=torn)
+    leaking = {
+        row: f"its content is in '{pins.names[by_content[row]]}' and its group in '{pins.names[by_group[row]]}'"
+        for row in torn[stored[torn]].tolist()
+    }
+    present = sources["sha256"].filter(stored) if len(ledger.table) else None
+    if present and hashes and len(new := np.flatnonzero(is_held_out & (by_content < 0))):
+        replacing = new[pins.replace_trained(hashes.take(new), present)]
+        leaking |= dict.fromkeys(
+            replacing.tolist(),
+            "it is listed for a held-out split, but looks just like a source that was trained on",
+        )
+    stored[list(leaking)] = False
 
     pinned = np.where((by_content < 0) | (trains[by_group] & ~trains[by_content]), by_group, by_content)
     pinned[torn] = -1
-    if len(ledger.table) and len(new := np.flatnonzero(stored & (given < 0) & (pinned < 0))):
-        present = sources["sha256"].filter(stored)
+    if present and len(new := np.flatnonzero(stored & (given < 0) & (pinned < 0))):
         pinned[new] = pins.by_predecessor(sources["source"].take(new), hashes and hashes.take(new), present)
     splits = _unit_splits(first, pinned, trains)
 
-    leaking = np.flatnonzero(is_held_out & trains[splits[first]])
-    reason = "it is listed for a held-out split, but its group has been trained on, so it would leak"
-    sources, stored[leaking], given[leaking] = skip(sources, leaking, Reason.WOULD_LEAK, reason), False, -1
+    tied = np.flatnonzero(is_held_out & stored & trains[splits[first]]).tolist()
+    leaking |= dict.fromkeys(tied, "it is listed for a held-out split, but its group has been trained on")
+    sources = skip(
+        sources, list(leaking), Reason.WOULD_LEAK, [f"{each}, so it would leak" for each in leaking.values()]
+    )
+    stored[list(leaking)], given[list(leaking)] = False, -1
     chosen = _given_splits(sources, first, given, pins.names)
     splits = np.where(chosen >= 0, chosen, splits)
 

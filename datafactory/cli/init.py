@@ -5,7 +5,6 @@ import os
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ import yaml
 from datafactory.cli.terminal import say, short_path
 from datafactory.config import KINDS, find_config
 from datafactory.config.project import dataset_name
+from datafactory.engine.steps import kind_of
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
 from datafactory.ingest.urls import scheme_of
@@ -36,7 +36,7 @@ def run(sources: Sequence[str]) -> None:
     file = find_config()
     if file.exists():
         raise ConfigError(f"{short_path(file)} exists already. Edit it, or name another file with -c.")
-    starters = {kind: import_module(f"datafactory.kinds.{kind}.starter") for kind in KINDS}
+    starters = {kind: kind_of(model).starter for kind, model in KINDS.items()}
     entries: dict[str, list[str]] = defaultdict(list)
     for source in sources:
         entries[_kind(source, starters)].append(_entry(source, file.parent))

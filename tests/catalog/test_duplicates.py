@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from datafactory.kinds.video.builder import VideoBuilder
 from PIL import Image, ImageDraw, ImageOps
 
 from datafactory.catalog.duplicates.neighbours import STILLS
 from datafactory.catalog.duplicates.search import find_copies
+from datafactory.dataset import run_checks
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.receipt import read_receipt
 from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, watermarked, write_video
@@ -80,7 +80,8 @@ def test_edited_and_trimmed_videos_form_one_group_that_the_audit_covers(lab):
     pq.write_table(
         table.drop_columns("duplicate_of").append_column("duplicate_of", claimed), lab.out / "sources.parquet"
     )
-    assert not VideoBuilder.audit(lab.out, read_receipt(lab.out))[-1].passed
+    failed = [check.name for check in run_checks(lab.out, read_receipt(lab.out)) if not check.passed]
+    assert failed == ["splits_disjoint"]
 
 
 def test_takes_before_a_fixed_camera_stay_apart_and_their_edited_copies_are_found(lab):

@@ -1,17 +1,41 @@
 import random
 from collections import Counter
+from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.catalog.classes import number_classes
-from datafactory.catalog.groups import Groups
-from datafactory.catalog.splits import Unit, assign_splits
+from datafactory.catalog.groups import connected
+from datafactory.catalog.splits import by_share, deal
 
 SHARES = st.sampled_from(
     [{"train": 0.9, "val": 0.1}, {"a": 0.5, "b": 0.5}, {"train": 0.6, "val": 0.25, "test": 0.15}]
 )
+
+
+@dataclass
+class Unit:
+    identity: str
+    weight: float = 1
+    stratum: str | None = None
+    split: str | None = None
+
+
+def assign_splits(units, shares, seed):
+    names, strata = by_share(shares), sorted({unit.stratum for unit in units} - {None})
+    chosen = deal(
+        np.array([names.index(unit.split) if unit.split else -1 for unit in units]),
+        [unit.identity for unit in units if not unit.split],
+        np.array([unit.weight for unit in units]),
+        np.array([strata.index(unit.stratum) if unit.stratum else -1 for unit in units]),
+        strata,
+        shares,
+        seed,
+    )
+    return [names[number] for number in chosen]
 
 
 def units_of(weights):
@@ -79,8 +103,13 @@ def test_the_seed_changes_who_is_held_out():
     assert assign_splits(units, shares, 0) != assign_splits(units, shares, 1)
 
 
-def test_items_are_grouped_through_the_keys_of_others():
-    assert Groups.sharing([["a"], ["b"], [], ["c"], ["b", "a"], ["c"]]).leaders() == [0, 0, 2, 3, 0, 3]
+@given(st.lists(st.tuples(st.integers(0, 11), st.integers(0, 11)), max_size=14))
+def test_rows_are_grouped_through_the_links_of_others(pairs):
+    groups = [{row} for row in range(12)]
+    for one, other in pairs:
+        for row in (joined := groups[one] | groups[other]):
+            groups[row] = joined
+    assert connected(12, np.array(pairs, int).reshape(-1, 2)).tolist() == list(map(min, groups))
 
 
 def test_classes_keep_their_numbers_and_numeric_labels_are_their_own():

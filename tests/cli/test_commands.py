@@ -118,7 +118,7 @@ def test_the_demo_does_not_replace_a_dataset_under_a_shared_root(lab, monkeypatc
     ("module", "unwanted"),
     [
         ("datafactory.cli", {"dagster", "numpy", "pydantic", "pyarrow"}),
-        *((f"datafactory.{kind}.builder", {"dagster", "torch"}) for kind in KINDS),
+        *((model.KIND_MODULE, {"dagster", "torch"}) for model in KINDS.values()),
     ],
 )
 def test_help_and_workers_import_nothing_heavy(module, unwanted):

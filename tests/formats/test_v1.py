@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from datafactory.engine.builder import builder_class
 
 from datafactory.config import load_project
+from datafactory.dataset import run_checks
 from datafactory.engine.session import Session
 from datafactory.errors import DataFactoryError
 from datafactory.images import read_examples
@@ -29,7 +29,7 @@ def stored(tmp_path):
 def test_every_check_passes(stored, name):
     folder = stored / "published" / name
     receipt = read_receipt(folder)
-    checks = [*builder_class(receipt.kind).run_checks(folder, receipt), files_intact(folder, deep=True)]
+    checks = [*run_checks(folder, receipt), files_intact(folder, deep=True)]
     assert [check for check in checks if not check.passed] == []
 
 

@@ -31,7 +31,8 @@ def test_class_folders_become_every_size_in_both_formats(tmp_path):
     built = build(tmp_path, sizes=[[6, 10], 6, "original"], formats=BOTH)
 
     assert [(check.name, check.passed) for check in built.receipt.checks] == [
-        (name, True) for name in ("no_failures", "counts_match", "round_trip", "splits_disjoint", "classes_in_train")
+        (name, True)
+        for name in ("no_failures", "counts_match", "round_trip", "splits_disjoint", "classes_in_train")
     ]
     assert zarr.open(built.folder / "6x6/val.zarr", mode="r").attrs["classes"] == ["cat", "dog"]
     counts = Counter((sample["split"], sample["label"]) for sample in built.samples)
@@ -157,7 +158,9 @@ def test_gc_leaves_no_pixels_of_an_excluded_image_and_costs_the_others_no_decodi
     shutil.copy(tmp_path / "in/a/5.png", tmp_path / "in/a/copy.png")
     build(tmp_path)
     built = build(tmp_path, exclude=["2.png"])
-    find_garbage(Layout(tmp_path / "data"), ["set"], running=[], keep=1).remove()
+    find_garbage(
+        Layout(tmp_path / "data"), tmp_path / "datafactory.yaml", ["set"], running=[], keep=1
+    ).remove()
     kept = b"".join(path.read_bytes() for path in (tmp_path / "data").rglob("*") if path.is_file())
     assert [seed for seed in range(6) if noise(8, 8, seed)[..., 0].tobytes() not in kept] == [2]
     assert build(tmp_path, exclude=["2.png"]).result.computed == built.result.computed == 0
@@ -185,7 +188,12 @@ def test_a_file_whose_samples_have_not_changed_is_not_written_again(tmp_path):
     ]
     before = [path.stat().st_ino for path in files]
     assert not build(tmp_path, formats=BOTH).result.outcome.changed
-    assert find_garbage(Layout(tmp_path / "data"), ["set"], running=[], keep=1).keys == []
+    assert (
+        find_garbage(
+            Layout(tmp_path / "data"), tmp_path / "datafactory.yaml", ["set"], running=[], keep=1
+        ).keys
+        == []
+    )
 
     fill(tmp_path / "in/val/a", [6])
     build(tmp_path, formats=BOTH)

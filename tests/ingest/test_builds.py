@@ -10,10 +10,10 @@ import lance
 import pandas as pd
 import pytest
 import yaml
-from datafactory.kinds.video.builder import VideoBuilder
 
 from datafactory.config import load_project
 from datafactory.engine.session import Session
+from datafactory.kinds.video.steps import listing
 from tests.ingest.fetch import wait_for
 from tests.ingest.server import Drop, Stall, Status
 from tests.video.clips import make_clip, read_number
@@ -164,4 +164,4 @@ def holds_jpegs(path):
 
 def test_the_walking_tours_example_lists_its_ten_videos():
     project = load_project(Path(__file__).parents[2] / "examples/walking_tours.yaml")
-    assert len({source.url for source in VideoBuilder.listing(project, "walking_tours").sources}) == 10
+    assert len(listing(project, "walking_tours").table["url"].unique()) == 10

@@ -12,7 +12,7 @@ from datafactory.storage import locks
 from datafactory.storage.layout import Layout
 from tests.projects import snapshot
 
-ASSETS = ["raw_videos", "episodes", "lance_table", "card"]
+ASSETS = ["raw_videos", "episodes", "splits", "lance_table", "card"]
 
 
 def run(lab, pool, **selection):
@@ -34,9 +34,12 @@ def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
     lab.add("a.mp4").with_name("broken.mp4").touch()
     lab.configure(max_failed=1)
     specs = {spec.key.path[1]: spec for spec in build_defs(lab.file).resolve_all_asset_specs()}
-    assert [[dep.asset_key.path for dep in specs[name].deps] for name in ASSETS] == [
-        [],
-        *([["walks", name]] for name in ASSETS[:-1]),
+    assert [{dep.asset_key.path[1] for dep in specs[name].deps} for name in ASSETS] == [
+        set(),
+        {"raw_videos"},
+        {"episodes"},
+        {"episodes", "splits"},
+        {"lance_table"},
     ]
     assert all(spec.description and spec.kinds and spec.group_name == "walks" for spec in specs.values())
 
@@ -49,7 +52,7 @@ def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
     assert shown["episodes"]["failures"].records[0].data["source"] == "videos/broken.mp4"
     assert shown["lance_table"]["dagster/row_count"].value == 16
     assert len(shown["lance_table"]["dagster/column_schema"].schema.columns) == 6
-    assert "data:image/jpeg;base64,/9j/" in shown["card"]["preview"].value
+    assert "data:image" not in repr(shown), "gc could not erase a picture from the run history"
 
     def versions(events):
         return [events[name].tags["dagster/data_version"] for name in ASSETS]
@@ -59,12 +62,30 @@ def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
     assert not set(versions(materialized(run(lab, pool)))) & set(versions(first))
 
 
-def test_any_asset_can_be_materialized_alone(lab, pool):
+def alone(lab, pool, name):
+    result = run(lab, pool, asset_selection={dg.AssetKey(["walks", name])})
+    assert result.success
+    return materialized(result)
+
+
+def test_an_asset_that_is_materialized_alone_reports_the_steps_that_it_had_to_run(lab, pool):
     lab.add("a.mp4")
-    for name in ("episodes", "lance_table", "card", "raw_videos"):
-        result = run(lab, pool, asset_selection={dg.AssetKey(["walks", name])})
-        assert result.success and list(materialized(result)) == [name]
-        assert lab.out.exists() == (name != "episodes")
+    assert list(alone(lab, pool, "episodes")) == ["raw_videos", "episodes"] and not lab.out.exists()
+    assert list(alone(lab, pool, "lance_table")) == ["splits", "lance_table"]
+    assert list(alone(lab, pool, "card")) == ["card"]
+    lab.configure(episode_frames=4)
+    events = alone(lab, pool, "lance_table")
+    assert list(events) == ["episodes", "splits", "lance_table"]
+    assert events["episodes"].metadata["dagster/row_count"].value == lab.receipt["counts"]["episodes"] == 4
+    tags = (each["episodes"].tags for each in (events, alone(lab, pool, "episodes")))
+    assert len({each["dagster/data_version"] for each in tags}) == 1
+
+
+def test_a_table_that_is_cut_short_says_so(lab, pool):
+    for number in range(101):
+        lab.add("a.mp4").with_name(f"{number}.xyz").touch()
+    shown = alone(lab, pool, "raw_videos")["raw_videos"].metadata
+    assert (len(shown["sources"].records), shown["sources shown"].value) == (100, "the first 100 of 102")
 
 
 def test_checks_run_on_what_is_published_without_building(lab, pool):
@@ -93,9 +114,7 @@ def test_the_definitions_merge_into_a_project_and_take_run_settings(lab):
         pass
 
     lab.add("a.mp4")
-    merged = dg.Definitions.merge(
-        dg.Definitions([model], executor=dg.multiprocess_executor), build_defs(lab.file)
-    )
+    merged = dg.Definitions.merge(dg.Definitions([model]), build_defs(lab.file))
     dg.Definitions.validate_loadable(merged)
     job = merged.resolve_job_def("build_walks")
     result = job.execute_in_process(

@@ -152,8 +152,8 @@ def test_a_writer_that_lost_its_lease_while_cut_off_writes_nothing(lab, gate, mo
     other = lab.elsewhere()
     other.add("b.mp4")
     session = lab.session(pool=lab._pool)
-    with session.open("walks") as builder:
-        builder.transform()
+    with session.open("walks") as runner:
+        runner.run("episodes")
     other.build()
     before = lab.prefix.etags()
     with pytest.raises(DataFactoryError, match="took over"):

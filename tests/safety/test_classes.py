@@ -12,7 +12,7 @@ def assert_emptied(study, **settings):
     assert not outcome.published
     assert list(failed_checks(outcome)) == ["classes_in_train"]
     assert "owl" in failed_checks(outcome)["classes_in_train"]
-    assert "hen" not in failed_checks(outcome)["classes_in_train"]
+    assert outcome.receipt.counts["emptied_classes"] == ["owl"]
 
 
 @pytest.fixture

@@ -161,7 +161,7 @@ def test_copies_in_two_splits_go_to_train_once_the_search_is_on(study):
 
 @pytest.mark.parametrize("form", ["original", "reencoded"])
 @pytest.mark.parametrize("given_by", ["manifest", "folders"])
-def test_listing_trained_content_for_val_stops_the_build(study, given_by, form):
+def test_listing_trained_content_for_val_never_puts_it_there(study, given_by, form):
     def lay_out(splits):
         shutil.rmtree(study.folder / "media", ignore_errors=True)
         rows = [
@@ -178,9 +178,13 @@ def test_listing_trained_content_for_val_stops_the_build(study, given_by, form):
     lay_out(["train", "train", "val"])
     assert study.build(labels="folders") == {"train": {0, 1}, "val": {2}}
     moved = lay_out(["val", "train", "val"])
-    with pytest.raises(ConfigError, match=moved):
-        study.build()
-    assert study.version() == 1
+    if form == "original":
+        with pytest.raises(ConfigError, match=moved):
+            study.build()
+        assert study.version() == 1
+    else:  # That it is the same picture is less than certain, which does not stop a build.
+        assert study.build() == {"train": {1}, "val": {2}}
+        assert study.source(moved)["reason_code"] == "would_leak"
     assert study.build(seed=1) == {"train": {1}, "val": {0, 2}}
 
 

@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from datafactory.dataset import checks_of
 from datafactory.formats.frames.audit import audit_tables
-from datafactory.kinds.video import builder
+from datafactory.kinds.common import publishing
 from datafactory.orchestration import build_defs
 from tests.projects import snapshot
 
@@ -40,7 +41,7 @@ STAGING_FAULTS = {
 }
 
 
-@pytest.mark.parametrize("check", builder.VideoBuilder.CHECKS)
+@pytest.mark.parametrize("check", ["no_failures", "multiple_episodes", *STAGING_FAULTS])
 def test_a_failed_check_is_reported_and_readers_keep_the_previous_version(lab, pool, monkeypatch, check):
     lab.add("a.mp4"), lab.add("b.mp4")
     lab.configure(splits=SPLITS).build()
@@ -52,10 +53,10 @@ def test_a_failed_check_is_reported_and_readers_keep_the_previous_version(lab, p
         (lab.folder / "videos/b.mp4").unlink()
     else:
         lab.add("c.mp4")
-        audit = builder.audit_dataset
+        audit = publishing.run_checks
         spoil = STAGING_FAULTS[check]
         monkeypatch.setattr(
-            builder, "audit_dataset", lambda folder, splits: spoil(folder) or audit(folder, splits)
+            publishing, "run_checks", lambda folder, receipt: spoil(folder) or audit(folder, receipt)
         )
     session = lab.session(pool=pool)
     job = build_defs(lab.file).resolve_job_def("build_walks")
@@ -63,10 +64,11 @@ def test_a_failed_check_is_reported_and_readers_keep_the_previous_version(lab, p
     session.release()
 
     verdicts = {each.check_name: each.passed for each in run.get_asset_check_evaluations()}
-    assert verdicts == {name: name != check for name in builder.VideoBuilder.CHECKS}
+    assert verdicts == {name: name != check for name in checks_of("video")}
     assert [event.asset_key.path[1] for event in run.get_asset_materialization_events()] == [
         "raw_videos",
         "episodes",
+        "splits",
     ]
     assert snapshot(lab.out) == published
 

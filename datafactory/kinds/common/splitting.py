@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from datafactory.catalog import columns
 from datafactory.catalog.columns import Column, Rows, find_keys, find_values, prefixes
 from datafactory.catalog.curate import curate
+from datafactory.catalog.duplicates import recordings, search
 from datafactory.catalog.history import history_digests, read_history
 from datafactory.catalog.ledger import Ledger
 from datafactory.catalog.placement import NO_LINKS
@@ -93,7 +94,7 @@ def curating_step(
         )
 
     settings = (
-        _VERSION,
+        (_VERSION, search.VERSION, recordings.VERSION),
         config.model_dump(mode="json", include={"seed", "filter", "duplicates"}),
         list(config.splits.items()),
     )

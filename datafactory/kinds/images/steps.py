@@ -97,10 +97,10 @@ def _find_links(build: Build, decoded: Record) -> Rows:
                 yield packs[pack], offset + span - size, size
 
     identity, ones = columns.digest(images.select(["key"])), np.ones(len(images))
-    pairs = search_thumbnails(
+    found = search_thumbnails(
         build, identity, lambda: read_spans(build.blobs, spans()), THUMBNAIL_SIDE, STILLS, ones, ones
     )
-    return images["source_row"].to_numpy()[pairs].astype(np.intp)
+    return images["source_row"].to_numpy()[np.array(found.pairs, np.intp).reshape(-1, 2)].astype(np.intp)
 
 
 def _hashes(decoded: Record) -> pa.Array:

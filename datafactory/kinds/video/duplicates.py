@@ -4,109 +4,78 @@ The thumbnails that decoding kept tell which videos show the same scenes. Only t
 again, for a thumbnail of every frame, and are compared by how they change over time.
 """
 
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import simplejpeg
 
+from datafactory.catalog.columns import Rows, from_offsets, whole
 from datafactory.catalog.duplicates import recordings, search
-from datafactory.catalog.duplicates.index import Integers
 from datafactory.catalog.duplicates.neighbours import MOVING
 from datafactory.catalog.duplicates.recordings import Pair, same_recordings
-from datafactory.catalog.duplicates.search import SceneMatches, match_scenes
+from datafactory.catalog.placement import NO_LINKS
 from datafactory.engine.build import Build
-from datafactory.engine.items import Failure, Item, Stage, one_by_one
+from datafactory.engine.records import Record
+from datafactory.engine.stages import Stage, WorkItem, one_by_one
 from datafactory.engine.workers import beat
-from datafactory.engine.workers.pool import usable_cores
-from datafactory.errors import DataFactoryError
 from datafactory.formats.frames.data_files import read_frames
-from datafactory.kinds.video.meter import THUMBNAIL_SIDE, Measures
-from datafactory.media.signals import Floats, Pictures
+from datafactory.kinds.common.duplicates import compare, mapped_thumbnails, search_thumbnails
+from datafactory.kinds.video.meter import THUMBNAIL_SIDE
+from datafactory.media.perceptual_hash import perceptual_hashes
 from datafactory.media.thumbnails import frame_thumbnails
 from datafactory.storage.blobs import Blob, Blobs
-from datafactory.storage.cache import Key, cache_key
+from datafactory.storage.cache import Key
 
-_FRAMES_VERSION = 1
 _FRAME_SIDE = 32
 _DECODED_SIDE = 64
 
 
-class StoredEpisode(NamedTuple):
-    """An undamaged episode in the cache."""
-
-    key: Key
-    """The cache key of the piece that it was decoded in."""
-    blob: Blob
-    first_row: int
-    frames: int
-    stored_rate: float
-    measures: Measures
-
-
-def find_video_copies(build: Build, videos: Sequence[Sequence[StoredEpisode]]) -> list[Pair]:
-    """Pairs `(a, b)` of positions where most of `a` is also in `b`. A video is all its undamaged episodes, in order."""
-    if len(videos) < 2:
-        return []
-    # Rows are no part of a key, since frames may move to another file.
-    keys = [
-        cache_key("frame thumbnails", _FRAMES_VERSION, [(each.key, each.frames) for each in video])
-        for video in videos
-    ]
-    scenes_key = cache_key("scenes", search.VERSION, keys)
-    scenes = _scene_matches(build, scenes_key, videos)
+def find_links(build: Build, decoded: Record) -> Rows:
+    """Pairs `(a, b)` of rows of the sources, where most of `a` is also in `b`."""
+    items = decoded["items"]
+    rows, firsts = np.unique(items["source_row"].to_numpy(), return_index=True)
+    edges, frames = np.append(firsts, len(items)), whole(items["thumbnail_frames"])
+    videos = [slice(*each) for each in pairwise(edges.tolist())]
+    # Where the frames are is no part of a key, since they may move to another file.
+    pieces = list(zip(items["key"].to_pylist(), items["frames"].to_pylist(), strict=True))
+    keys = [_THUMBNAILS.key(pieces[video]) for video in videos]
+    counts, durations = np.diff(frames.offsets.to_numpy()[edges]), frames.flatten().to_numpy()
+    scenes = search_thumbnails(
+        build, keys, items["thumbnails"].to_pylist, THUMBNAIL_SIDE, MOVING, counts, durations
+    )
     if not (alike := scenes.look_alikes):
-        return []
+        return NO_LINKS
 
-    items = [_thumbnails_item(keys[at], videos[at]) for at in alike]
     positions = {video: position for position, video in enumerate(alike)}
     job = _MotionJob(
-        [each.blob for each in _compute(build, _THUMBNAILS, items)],
-        [videos[at][0].stored_rate or 1 for at in alike],
+        [
+            each.blob
+            for each in compare(
+                build, _THUMBNAILS, [_thumbnails_item(keys[at], items[videos[at]]) for at in alike]
+            )
+        ],
+        [rate or 1 for rate in items["fps"].take(firsts[alike]).to_pylist()],
         [(positions[a], positions[b]) for a, b in scenes.pairs],
     )
-    key = cache_key("recordings", recordings.VERSION, scenes_key)
-    (pairs,) = _compute(build, _MOTION, [Item(key, job, 0.02 * len(alike), units=len(alike))])
-    return [(alike[a], alike[b]) for a, b in pairs]
+    (pairs,) = compare(
+        build, _MOTION, [WorkItem(_MOTION.key(keys), job, 0.02 * len(alike), units=len(alike))]
+    )
+    return rows[alike][np.array(pairs, np.intp).reshape(-1, 2)].astype(np.intp)
 
 
-def _compute(build: Build, stage: Stage, items: list[Item]) -> list[Any]:
-    records = build.compute(stage, items)
-    if failure := next((each for each in records if isinstance(each, Failure)), None):
-        raise DataFactoryError(
-            f"The search for near-duplicates {failure.reason}. `duplicates: ignore` skips it."
-        )
-    return records
-
-
-class _SceneJob(NamedTuple):
-    file: Path
-    """The thumbnails of all videos, end to end."""
-    counts: Integers
-    durations: Floats
-    most_threads: int
-
-
-def _scene_matches(build: Build, key: Key, videos: Sequence[Sequence[StoredEpisode]]) -> SceneMatches:
-    file, measures = build.blobs.draft(".grey"), [each.measures for video in videos for each in video]
-    if not build.cache.has(key):
-        with open(file, "wb", buffering=2**20) as opened:
-            opened.writelines(each.prints for each in measures)
-    counts = np.array([sum(len(each.measures.print_frames) for each in video) for video in videos], np.int64)
-    durations = np.array([frames for each in measures for frames in each.print_frames], np.float32)
-    job = _SceneJob(file, counts, durations, build.workers.size)
-    (matches,) = _compute(build, _SCENES, [Item(key, job, 1e-4 * len(durations), units=len(videos))])
-    file.unlink(missing_ok=True)
-    return matches
-
-
-def _match_scenes(job: _SceneJob, _: Blobs) -> SceneMatches:
-    """The other workers have nothing to do meanwhile, so this one takes their cores."""
-    threads = min(job.most_threads, usable_cores())
-    return match_scenes(_mapped(job.file, THUMBNAIL_SIDE), job.counts, job.durations, MOVING, threads, beat)
+def source_hashes(decoded: Record) -> pa.Array:
+    """For each source, the perceptual hashes of its thumbnails."""
+    items, hashes = decoded["items"], []
+    for batch in items.select(["thumbnails"]).to_batches(1024):
+        thumbnails = np.frombuffer(b"".join(batch["thumbnails"].to_pylist()), np.uint8)
+        hashes.append(perceptual_hashes(thumbnails.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)).tobytes())
+    ends = np.searchsorted(items["source_row"].to_numpy(), np.arange(len(decoded["sources"]) + 1))
+    counts = np.append(0, np.cumsum(whole(items["thumbnail_frames"]).value_lengths().to_numpy()))
+    return from_offsets(8 * counts[ends], b"".join(hashes), pa.binary())
 
 
 class _FrameThumbnails(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -117,10 +86,10 @@ class _FrameThumbnails(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return (self.blob,)
 
 
-def _thumbnails_item(key: Key, video: Sequence[StoredEpisode]) -> Item:
-    frames = sum(each.frames for each in video)
-    rows = [(each.blob, each.first_row, each.frames) for each in video]
-    return Item(key, rows, 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2)
+def _thumbnails_item(key: Key, episodes: pa.Table) -> WorkItem:
+    rows = list(zip(*episodes.select(["blob", "blob_row", "frames"]).to_pydict().values(), strict=True))
+    frames = sum(count for _, _, count in rows)
+    return WorkItem(key, rows, 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2)
 
 
 def _write_thumbnails(rows: list[tuple[Blob, int, int]], blobs: Blobs) -> _FrameThumbnails:
@@ -143,21 +112,22 @@ class _MotionJob(NamedTuple):
 
 
 def _compare_motion(job: _MotionJob, blobs: Blobs) -> list[Pair]:
-    readers = [partial(_mapped, blobs.path(blob), _FRAME_SIDE) for blob in job.thumbnails]
+    readers = [partial(mapped_thumbnails, blobs.path(blob), _FRAME_SIDE) for blob in job.thumbnails]
     return same_recordings(readers, job.rates, job.scene_pairs, beat)
 
 
-def _mapped(file: Path, side: int) -> Pictures:
-    return np.asarray(np.memmap(file, np.uint8, "r")).reshape(-1, side, side)
-
-
-_SCENES = Stage("Finding near-duplicates", one_by_one(_match_scenes), SceneMatches, "videos", counts=False)
 _THUMBNAILS = Stage(
     "Reading videos that look alike",
     one_by_one(_write_thumbnails),
     _FrameThumbnails,
     "frames",
-    counts=False,
+    version=("frame thumbnails", 1),
     knows_bytes=True,
 )
-_MOTION = Stage("Comparing their motion", one_by_one(_compare_motion), list[Pair], "videos", counts=False)
+_MOTION = Stage(
+    "Comparing their motion",
+    one_by_one(_compare_motion),
+    list[Pair],
+    "videos",
+    version=("recordings", recordings.VERSION, search.VERSION),
+)

@@ -11,6 +11,7 @@ from datafactory.catalog import columns
 from datafactory.catalog.classes import number_classes
 from datafactory.catalog.history import read_history
 from datafactory.catalog.identical import skip_identical
+from datafactory.catalog.ledger import Ledger
 from datafactory.catalog.placement import find_units
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import fail, is_stored, names, skip
@@ -57,9 +58,10 @@ _MEASURED = {"rate": pa.float64(), "stride": pa.int32(), "stored_rate": pa.float
 def decode_episodes(build: Build, gathered: Record) -> Output:
     """`items` has a row for each undamaged episode, and `sources` what was measured of each video."""
     config, files = build.config, gathered["files"]
-    sources = skip_identical(gathered["sources"], config.splits, keep_one=True)
+    history = read_history(build.project, build.name, gathered["sources"], build.locked)
+    sources = skip_identical(gathered["sources"], config.splits, keep_one=True, known=history.table["source"])
     sources, surveys, work = survey_videos(build, config, sources, files)
-    splits = _expected_splits(build, sources, surveys)
+    splits = _expected_splits(build, sources, surveys, history)
     crowded = len(surveys) >= CROWDED_SOURCES
     pieces = _decode(build, sources, files, surveys, splits if crowded else None, work)
 
@@ -140,9 +142,11 @@ def require_int16_labels(name: str, classes: list[str]) -> None:
         )
 
 
-def _expected_splits(build: Build, sources: pa.Table, surveys: Mapping[int, Survey]) -> np.ndarray:
+def _expected_splits(
+    build: Build, sources: pa.Table, surveys: Mapping[int, Survey], history: Ledger
+) -> np.ndarray:
     """Where each source is likely to go. A mistake in the labels or the splits shows here, before the long wait."""
-    config, history = build.config, read_history(build.project, build.name, sources, build.locked)
+    config = build.config
     labels = columns.distinct(sources["label"].filter(sources["sha256"].is_valid()))
     require_int16_labels(build.name, number_classes(labels, history.classes))
     frames = np.zeros(len(sources))

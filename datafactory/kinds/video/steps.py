@@ -8,8 +8,6 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from datafactory.catalog.columns import Rows, from_offsets, whole
-from datafactory.catalog.duplicates.neighbours import MOVING
 from datafactory.config import Project
 from datafactory.config.sequences import download_needs
 from datafactory.config.video import VideoConfig
@@ -18,20 +16,18 @@ from datafactory.engine.records import Record
 from datafactory.engine.steps import Kind, Step
 from datafactory.errors import ConfigError
 from datafactory.ingest.download.copies import Need
-from datafactory.ingest.folder_labels import label_videos
+from datafactory.ingest.folder_labels import label_videos, split_by_folders
 from datafactory.ingest.gather import gather
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
 from datafactory.ingest.suffixes import VIDEO_SUFFIXES
-from datafactory.kinds.common.duplicates import search_thumbnails
 from datafactory.kinds.common.forecast import filter_forecast
 from datafactory.kinds.common.gathering import gathering_step
 from datafactory.kinds.common.publishing import publishing_step
 from datafactory.kinds.common.splitting import curating_step
 from datafactory.kinds.video import demo, episodes, starter
-from datafactory.kinds.video.meter import THUMBNAIL_SIDE
+from datafactory.kinds.video.duplicates import find_links, source_hashes
 from datafactory.kinds.video.writing import PLACES, write_version
-from datafactory.media.perceptual_hash import perceptual_hashes
 
 _VERSION = 2
 """Raise it when the same episodes give other published files."""
@@ -45,7 +41,7 @@ def steps(project: Project, name: str) -> list[Step]:
     def gather_videos(build: Build, table: pa.Table) -> tuple[pa.Table, pa.Table]:
         if config.decoder == "decord" and not find_spec("decord"):
             raise ConfigError("decord has no build for this machine. Remove `decoder: decord` to use PyAV.")
-        table = label_videos(table) if config.labels == "folders" else table
+        table = label_videos(table) if config.labels == "folders" else split_by_folders(table)
         return gather(build, config, table, need, meanwhile=partial(episodes.decode_early, build))
 
     table = ("A frame table for each split, audited before it is published.", "lance")
@@ -64,7 +60,7 @@ def steps(project: Project, name: str) -> list[Step]:
             ("raw_videos",),
             (episodes.VERSION, config.model_dump(include=_DECODING), config.splits),
         ),
-        curating_step(config, "episodes", _find_links, _hashes, [*PLACES, "frames"], _count),
+        curating_step(config, "episodes", find_links, source_hashes, [*PLACES, "frames"], _count),
         publishing_step(
             config,
             {"lance_table": table},
@@ -77,35 +73,6 @@ def steps(project: Project, name: str) -> list[Step]:
 
 def listing(project: Project, name: str) -> Listing:
     return list_inputs(project, name, cast(VideoConfig, project.datasets[name]).sources, VIDEO_SUFFIXES)
-
-
-def _find_links(build: Build, decoded: Record) -> Rows:
-    items = decoded["items"]
-    rows, firsts = np.unique(items["source_row"].to_numpy(), return_index=True)
-    frames = whole(items["thumbnail_frames"])
-    counts = np.diff(frames.offsets.to_numpy()[np.append(firsts, len(items))])
-    identity = [items["key"].to_pylist(), items["piece_place"].to_pylist(), firsts.tolist()]
-    return rows[
-        search_thumbnails(
-            build,
-            identity,
-            items["thumbnails"].to_pylist,
-            THUMBNAIL_SIDE,
-            MOVING,
-            counts,
-            frames.flatten().to_numpy(),
-        )
-    ]
-
-
-def _hashes(decoded: Record) -> pa.Array:
-    items, hashes = decoded["items"], []
-    for batch in items.select(["thumbnails"]).to_batches(1024):
-        thumbnails = np.frombuffer(b"".join(batch["thumbnails"].to_pylist()), np.uint8)
-        hashes.append(perceptual_hashes(thumbnails.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)).tobytes())
-    ends = np.searchsorted(items["source_row"].to_numpy(), np.arange(len(decoded["sources"]) + 1))
-    counts = np.append(0, np.cumsum(whole(items["thumbnail_frames"]).value_lengths().to_numpy()))
-    return from_offsets(8 * counts[ends], b"".join(hashes), pa.binary())
 
 
 def _count(items: pa.Table, rows: np.ndarray) -> dict[str, int]:
