@@ -14,12 +14,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from unittest.mock import patch
 
-from datafactory.engine.items import Item, Stage, encode, one_by_one
-
 from benchmarks import harness
 from benchmarks.harness import report
 from datafactory.config import load_project
 from datafactory.engine.session import Session
+from datafactory.engine.stages import Stage, WorkItem, encode, one_by_one
 from datafactory.engine.workers.pool import Task
 from datafactory.storage.cache import cache_key
 from tests.cluster.nodes import Cluster, wait_for
@@ -80,16 +79,16 @@ def measure(cluster, cores, tasks):
         (Path(folder) / "datafactory.yaml").write_text("datasets: {empty: {kind: video, sources: [none]}}")
         with (
             Session(load_project(folder), cluster=cluster.address) as session,
-            session.open("empty") as builder,
+            session.open("empty") as runner,
         ):
             wait_for(lambda: session.pool.size == cores)
             hold_all(session.pool, cores)
             for count in (cores, tasks):  # The first round starts the workers.
-                items = [Item(cache_key(count, number), number, 1) for number in range(count)]
+                items = [WorkItem(cache_key(count, number), number, 1) for number in range(count)]
                 started, cpu = time.perf_counter(), time.process_time()
-                records = builder.build.compute(stage, items)
+                records = runner.build.compute(stage, items)
                 seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu
-                if records != [True] * count:
+                if list(records) != [True] * count:
                     raise SystemExit("Some tasks did not give their result.")
     return tasks / seconds, tasks / cpu_seconds
 

@@ -13,6 +13,7 @@ from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numb
 from datafactory.catalog.filters import account_for, filter_items
 from datafactory.catalog.groups import connected
 from datafactory.catalog.ledger import Ledger
+from datafactory.catalog.pins import follow_into_training
 from datafactory.catalog.placement import NO_LINKS, find_units
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored, names, skip
@@ -52,6 +53,28 @@ def curate(
     `items` has `source_row` and the signals. It has `frames` if that is an item's weight, and `class_name` if an
     item's class is not its source's label. A link `(a, b)` says that most of source `a` is also in `b`.
     """
+    left_out = None
+    while True:
+        curated = _curate_once(sources, items, config, ledger, links, hashes, noun)
+        # What would have leaked may no longer, now that others have moved. The next build must find the same.
+        before, left_out = (
+            left_out,
+            np.flatnonzero(columns.equals(curated.sources["reason_code"], Reason.WOULD_LEAK)),
+        )
+        if not len(left_out) or (before is not None and len(left_out) >= len(before)):
+            return curated
+        ledger = curated.ledger
+
+
+def _curate_once(
+    sources: pa.Table,
+    items: pa.Table,
+    config: CuratedConfig,
+    ledger: Ledger,
+    links: Rows,
+    hashes: Column | None,
+    noun: str,
+) -> Curated:
     owners = items["source_row"].to_numpy()
     filtered = filter_items(config.filter, items)
     sources = account_for(filtered, items, sources, noun)
@@ -105,7 +128,7 @@ def curate(
         pa.table({"item_row": kept, "label": numbers[kept]}),
         counts,
         filtered,
-        ledger.updated(pins, classes),
+        follow_into_training(ledger, ledger.updated(pins, classes), len(pins), config.splits),
         _emptied(sources, config, classes, numbers, owners, passed, kept[trained]),
     )
 

@@ -18,6 +18,7 @@ from datafactory.catalog.columns import (
     mask,
     numbered,
     prefixes,
+    update,
 )
 from datafactory.catalog.ledger import Ledger
 from datafactory.catalog.splits import by_share, is_training, training_split
@@ -50,17 +51,18 @@ class Pins:
         self._splits = np.array([*standing_for, -1], np.int16)[
             np.append(numbered(self._table["split"], stored), -1)
         ]
-        self._trained = self.is_training[self._splits[:-1]]
+        self.trained = self.is_training[self._splits[:-1]]
+        """For each row of the ledger."""
 
     def by_content(self, sha256: Column) -> Splits:
         order = np.flatnonzero(valid := mask(self._table["sha256"].is_valid()))
-        order = order[np.argsort(~self._trained[valid], kind="stable")]
+        order = order[np.argsort(~self.trained[valid], kind="stable")]
         found = find_keys(prefixes(sha256), prefixes(self._table["sha256"])[order])
         return self._splits[np.append(order, -1)[found]]
 
     def by_group(self, groups: Column) -> Splits:
         order = np.flatnonzero(valid := mask(self._table["group"].is_valid()))
-        order = order[np.argsort(~self._trained[valid], kind="stable")]
+        order = order[np.argsort(~self.trained[valid], kind="stable")]
         return self._splits[np.append(order, -1)[find_values(groups, self._table["group"].take(order))]]
 
     def by_name(self, names: Column) -> Splits:
@@ -84,7 +86,7 @@ class Pins:
         if hashes is None:
             return splits
         (to_trained, trained), (to_held, held) = (
-            self._nearest(hashes, departed[self._trained[departed] == side]) for side in (True, False)
+            self.nearest(hashes, departed[self.trained[departed] == side]) for side in (True, False)
         )
         alike = np.minimum(to_trained, to_held) <= lookalikes.ALIKE_BITS
         is_held = to_held + _CLEARLY_NEARER_BITS < to_trained
@@ -97,19 +99,41 @@ class Pins:
         Pictures from one fixed camera look like many, which tells nothing.
         """
         departed = self._departed(present)
-        trained = departed[self._trained[departed]]
-        distances = self._nearest(hashes, trained)[0]
+        trained = departed[self.trained[departed]]
+        others = np.setdiff1d(np.arange(len(self._table)), trained, assume_unique=True)
+        return self.clearly_like(hashes, self.nearest(hashes, trained)[0], others)
+
+    def clearly_like(self, hashes: Column, distances: lookalikes.Distances, others: Rows) -> Mask:
+        """Which of these `distances` to some source are small, and clearly less than those to the rows `others`."""
         found = distances <= _SAME_PICTURE_BITS
         if found.any():
-            others = np.setdiff1d(np.arange(len(self._table)), trained)
             found[found] = (
-                distances[found] + _CLEARLY_NEARER_BITS < self._nearest(hashes.filter(found), others)[0]
+                distances[found] + _CLEARLY_NEARER_BITS < self.nearest(hashes.filter(found), others)[0]
             )
         return found
 
     def _departed(self, present: Column) -> Rows:
         return np.flatnonzero(find_keys(prefixes(self._table["sha256"]), prefixes(present)) < 0)
 
-    def _nearest(self, hashes: Column, rows: Rows) -> tuple[lookalikes.Distances, Splits]:
+    def nearest(self, hashes: Column, rows: Rows) -> tuple[lookalikes.Distances, Splits]:
+        """The distance of each source to these rows of the ledger, and the split of the nearest."""
         distances, found = lookalikes.nearest(hashes, self._table["perceptual_hashes"].take(pa.array(rows)))
         return distances, self._splits[np.append(rows, -1)[found]]
+
+
+def follow_into_training(before: Ledger, after: Ledger, current: int, shares: Mapping[str, float]) -> Ledger:
+    """Pin departed held-out sources to training if a source that looks just like them has now entered it.
+
+    The first `current` rows of `after` are the sources that are present.
+    """
+    table, pins = after.table, Pins(after, shares)
+    held = current + np.flatnonzero(~pins.trained[current:])
+    if not len(held):
+        return after
+    earlier = Pins(before, shares)
+    new = np.flatnonzero(
+        pins.trained[:current] & ~earlier.is_training[earlier.by_content(table["sha256"][:current])]
+    )
+    hashes = table["perceptual_hashes"].take(held)
+    moving = held[earlier.clearly_like(hashes, pins.nearest(hashes, new)[0], np.flatnonzero(earlier.trained))]
+    return Ledger(update(table, moving, split=training_split(shares), group=None), after.classes)

@@ -92,17 +92,21 @@ def find_units(
         row: f"its content is in '{pins.names[by_content[row]]}' and its group in '{pins.names[by_group[row]]}'"
         for row in torn[stored[torn]].tolist()
     }
+    stored[torn] = False
     present = sources["sha256"].filter(stored) if len(ledger.table) else None
-    if present and hashes and len(new := np.flatnonzero(is_held_out & (by_content < 0))):
-        replacing = new[pins.replace_trained(hashes.take(new), present)]
-        leaking |= dict.fromkeys(
-            replacing.tolist(),
-            "it is listed for a held-out split, but looks just like a source that was trained on",
-        )
-    stored[list(leaking)] = False
-
     pinned = np.where((by_content < 0) | (trains[by_group] & ~trains[by_content]), by_group, by_content)
     pinned[torn] = -1
+    bound = np.where(given >= 0, given, pinned)
+    if (
+        present
+        and hashes
+        and len(new := np.flatnonzero(stored & (by_content < 0) & (bound >= 0) & ~trains[bound]))
+    ):
+        replacing = new[pins.replace_trained(hashes.take(new), present)].tolist()
+        leaking |= dict.fromkeys(
+            replacing, "it belongs to a held-out split, but looks just like a source that was trained on"
+        )
+    stored[list(leaking)] = False
     if present and len(new := np.flatnonzero(stored & (given < 0) & (pinned < 0))):
         pinned[new] = pins.by_predecessor(sources["source"].take(new), hashes and hashes.take(new), present)
     splits = _unit_splits(first, pinned, trains)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.catalog import lookalikes
@@ -24,7 +24,6 @@ FILES = st.dictionaries(
 )
 
 
-@settings(max_examples=100)
 @given(st.lists(st.tuples(FILES, st.sampled_from(["group", "drop"])), min_size=2, max_size=5))
 def test_no_history_leaks_a_trained_picture_and_curating_again_changes_nothing(versions):
     """Contents 2n and 2n + 1 are two encodings of picture n."""

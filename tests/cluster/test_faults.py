@@ -5,10 +5,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+import numpy as np
 import pytest
-from datafactory.engine.items import Failure, Item, Stage, one_by_one
 
 from datafactory.engine.dispatch import Dispatcher
+from datafactory.engine.stages import Failure, Stage, Work, WorkItem, one_by_one
 from datafactory.storage.blobs import Blobs
 from tests.cluster.nodes import wait_for
 from tests.cluster.tasks import act
@@ -33,14 +34,16 @@ class Work:
     def start(self, *words, seconds=1.0, stall_seconds=60):
         """Items of 1 s make a task each, and shorter ones share a task."""
         stage = Stage("Acting", one_by_one(act), str, batch_seconds=(1, 1))
-        items = [Item(word.encode(), (word, str(self._log)), seconds) for word in words]
+        items = [WorkItem(word.encode(), (word, str(self._log)), seconds) for word in words]
         dispatcher = Dispatcher(self.pool, lambda: self.pool.size, stall_seconds)
-        results = dispatcher.run(stage, items, Blobs(self.folder, self.folder))
+        results = dispatcher.run(
+            stage, Work.of(items), np.arange(len(items)), Blobs(self.folder, self.folder)
+        )
         return self._thread.submit(
             lambda: {
-                item.payload[0]: found if isinstance(found, Failure) else msgspec.msgpack.decode(found[0])
+                words[position]: found if isinstance(found, Failure) else msgspec.msgpack.decode(found[0])
                 for some in results
-                for item, found, _ in some
+                for position, _, found, _ in some
             }
         )
 

@@ -3,12 +3,13 @@
 import sys
 from collections import deque
 
+import numpy as np
 import pytest
-from datafactory.engine.items import Item, Stage
 
 from datafactory.config import load_project
 from datafactory.engine.dispatch import Dispatcher
 from datafactory.engine.functions import UserFunction
+from datafactory.engine.stages import Stage, Work, WorkItem
 from datafactory.engine.workers.pool import Pool, Report
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.orchestration.instance import open_instance
@@ -64,9 +65,11 @@ class Losing:
 
 
 def run(workers, count):
-    items = [Item(b"", number, 0.001) for number in range(count)]
-    results = Dispatcher(workers, lambda: 1, 60).run(Stage("", None, str), items, None)
-    return [(item.payload, outcome) for some in results for item, outcome, _ in some]
+    items = [WorkItem(b"", number, 0.001) for number in range(count)]
+    results = Dispatcher(workers, lambda: 1, 60).run(
+        Stage("", None, str), Work.of(items), np.arange(count), None
+    )
+    return [(position, outcome) for some in results for position, _, outcome, _ in some]
 
 
 def test_what_a_lost_task_had_not_finished_is_run_again_as_one_batch():
