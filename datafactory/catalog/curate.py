@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.catalog import columns
-from datafactory.catalog.classes import number_classes
 from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numbered, take
 from datafactory.catalog.filters import account_for, filter_items
 from datafactory.catalog.groups import connected
@@ -95,9 +94,7 @@ def _curate_once(
 
     own_classes = "class_name" in items.column_names
     labels = sources["label"].filter(sources["sha256"].is_valid())
-    classes = number_classes(
-        [*distinct(labels), *(distinct(items["class_name"]) if own_classes else ())], ledger.classes
-    )
+    classes = ledger.number([*distinct(labels), *(distinct(items["class_name"]) if own_classes else ())])
     numbers = (
         numbered(items["class_name"], classes) if own_classes else numbered(sources["label"], classes)[owners]
     )

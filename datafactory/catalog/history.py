@@ -41,7 +41,7 @@ def read_history(project: Project, name: str, units: pa.Table, locked: bool = Fa
                     )
                 )
             history = history.merged(earlier if shared.mean() >= 0.5 else Ledger(earlier.table))
-        return history
+        return Ledger(history.table, history.classes, is_inherited=not own)
 
 
 def history_digests(project: Project, name: str, locked: bool = False) -> list[str]:

@@ -1,7 +1,7 @@
 """The ledger: the split of every source that a dataset has held, and its class numbers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.catalog import columns
+from datafactory.catalog.classes import number_classes
 from datafactory.catalog.columns import find_keys, find_values, mask, prefixes, same_values
 from datafactory.catalog.sources import SHA256, conform
 from datafactory.config import DatasetConfig
@@ -40,6 +41,8 @@ class Ledger:
 
     table: pa.Table = field(default_factory=SCHEMA.empty_table)
     classes: list[str] = field(default_factory=list)
+    is_inherited: bool = False
+    """Whether it is that of another dataset, which may be this one under an earlier name."""
 
     @classmethod
     def read(cls, folder: Path, config: DatasetConfig) -> Self | None:
@@ -78,6 +81,11 @@ class Ledger:
     def digest(self, config: DatasetConfig) -> str:
         """Equal for ledgers that say the same."""
         return cache_key(columns.digest(self.table), self.classes, config.splits, config.seed).hex()
+
+    def number(self, labels: Collection[str]) -> list[str]:
+        """Class names by number. Inherited ones count only if some of them are among `labels`."""
+        is_unrelated = self.is_inherited and set(labels).isdisjoint(self.classes)
+        return number_classes(labels, () if is_unrelated else self.classes)
 
     def updated(self, current: pa.Table, classes: list[str]) -> "Ledger":
         """With `current` in front, and without the rows that then add nothing."""

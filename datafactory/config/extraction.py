@@ -32,7 +32,12 @@ class Extracted(Model):
         return False
 
 
-class Words(Extracted):
+class MayUseGpu(Extracted):
+    gpus: Annotated[Number, Field(ge=0, le=1, exclude=True)] = 0
+    """The share of a GPU that a cluster reserves for each task. It does not change what is published."""
+
+
+class Words(MayUseGpu):
     """From captions beside the video or downloaded with it. Without any, from Whisper."""
 
     extract: Literal["words"]
@@ -68,7 +73,7 @@ class Acoustic(Extracted):
         return True
 
 
-class Visual(Extracted):
+class Visual(MayUseGpu):
     extract: Literal["visual"]
     model: Text = "facebook/dinov2-small"
     """A name on the Hugging Face Hub, or a folder."""
@@ -76,7 +81,7 @@ class Visual(Extracted):
     """Frames to embed for each second. By default, those that the video dataset stores."""
 
 
-class Custom(Extracted):
+class Custom(MayUseGpu):
     extract: Annotated[Text, AfterValidator(_function)]
     """`module:function` or `file.py:function`."""
     version: Text = "1"

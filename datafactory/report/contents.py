@@ -95,7 +95,7 @@ class Contents(ABC):
         return []
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:
-        """Other things left out: the file that lists them, their unit, and each one's `name` and `reason`."""
+        """Other things left out: the file that lists them, their unit, and each one's `name`, `reason` and `code`."""
         return []
 
     def origin(self, item: Item) -> str:

@@ -83,12 +83,8 @@ def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -
     if filtered:
         headings = {name: f"{name} is outside the filter's range" for name in filtered.column_names}
         groups += _grouped(_named(filtered), "filtered", contents.UNIT, FILTERED, headings)
-    for (
-        file,
-        unit,
-        table,
-    ) in contents.dropped():  # These reasons have no particulars, so each is its own code.
-        groups += _grouped(table.append_column("code", table["reason"]), "dropped", unit, file)
+    for file, unit, table in contents.dropped():
+        groups += _grouped(table, "dropped", unit, file)
     whole = not groups
     groups += _grouped(having("stored"), "stored", "source", SOURCES)
 

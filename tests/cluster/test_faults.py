@@ -19,7 +19,7 @@ from tests.ingest.server import Server, Stall
 pytestmark = pytest.mark.ray
 
 
-class Work:
+class Run:
     """Runs `act` on words, through the dispatcher that builds use."""
 
     def __init__(self, cluster, folder, **options):
@@ -60,7 +60,7 @@ def work(cluster, tmp_path):
 
     def make(**options):
         (folder := tmp_path / str(len(made))).mkdir()
-        made.append(Work(cluster, folder, **options))
+        made.append(Run(cluster, folder, **options))
         return made[-1]
 
     yield make

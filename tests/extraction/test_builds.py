@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from datafactory.engine.estimate import Estimate
 
 from datafactory.config import load_project
+from datafactory.dataset import run_checks
+from datafactory.engine.plan import Estimate
+from datafactory.engine.steps import COMPUTED
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.kinds.sequences.builder import SequencesBuilder
 from datafactory.kinds.sequences.extraction.models import pretrained
+from datafactory.report.contents import contents_of
 from datafactory.sequences import read_csd, read_frames
 from datafactory.storage.receipt import read_receipt
 from tests.extraction.talks import ACOUSTIC, PITCH, WORDS, failures, vtt
@@ -63,10 +65,10 @@ def test_splits_follow_the_video_dataset_and_verify_sees_when_they_no_longer_do(
 
     swapped = "".join(f"{name},{'test' if split == 'train' else 'train'}\n" for name, split in ours.items())
     studio.write("list.csv", f"path,split\n{swapped}")
-    session = studio.configure({"sources": ["list.csv"]}).session(pool=pool)
+    session = studio.configure({"sources": ["list.csv"], "seed": 1}).session(pool=pool)
     session.build("walks")
     session.release()
-    *_, disjoint = SequencesBuilder.audit(studio.out, read_receipt(studio.out))
+    *_, disjoint = run_checks(studio.out, read_receipt(studio.out))
     assert not disjoint.passed and "in walks. `datafactory build spoken`" in disjoint.detail
 
     assert studio.build().computed == 0
@@ -93,7 +95,7 @@ def test_a_video_with_no_audio_is_masked_and_reported(studio, collapse):
     assert not any(row["acoustic_mask"]) and np.shape(row["acoustic"])[1] == 43
     note = "acoustic: it has no audio, so its rows are masked"
     assert f"spoken: mute: {note}." in studio.told and studio.sources().note["videos/mute.mp4"] == note
-    details = SequencesBuilder.contents(studio.out, read_receipt(studio.out)).details()
+    details = contents_of(studio.out).details()
     assert details["Notes"][1] == [(note, 1, "mute")] and details["Words"][1] == [("words", "vtt", 1, 3, 3)]
 
 
@@ -154,11 +156,11 @@ def test_nothing_is_built_from_a_video_dataset_that_was_refused(studio):
 def test_a_plan_counts_the_work_and_leaves_it_undone(studio, pool):
     studio.talk("a")
     session = studio.session(pool=pool)
-    with session.open("spoken") as builder:
-        builder.build.planned = needs = Estimate()
-        builder.transform()
+    with session.open("spoken") as runner:
+        runner.build.planned = needs = Estimate()
+        sources = runner.run_all()["sources"]
     session.release()
-    assert [(source.status, source.work) for source in builder.sources] == [("stored", "computed")] * 2
+    assert (sources["status"].to_pylist(), runner.work.tolist()) == (["stored"] * 2, [COMPUTED] * 2)
     assert needs.disk_bytes > 300 * 43 * 4
     assert studio.build().computed == 1
 

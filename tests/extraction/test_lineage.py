@@ -22,17 +22,19 @@ def test_each_modality_is_downstream_of_the_raw_videos_and_the_job_works_from_no
     deps = {
         spec.key.to_user_string(): {dep.asset_key.to_user_string() for dep in spec.deps} for spec in specs
     }
-    assert deps["spoken/words"] == deps["spoken/acoustic"] == {"walks/raw_videos"}
-    assert deps["spoken/aligned"] == {"spoken/words", "spoken/acoustic", "walks/lance_table"}
+    assert deps["spoken/words"] == {"walks/raw_videos", "spoken/_sources", "spoken/_videos"}
+    assert deps["spoken/acoustic"] == deps["spoken/words"] | {"spoken/words"}
+    assert deps["spoken/aligned"] > {"spoken/words", "spoken/acoustic", "walks/lance_table"}
 
     studio.talk("a")
-    (event,) = materialize(studio, pool, "spoken/acoustic").get_asset_materialization_events()
+    *_, event = materialize(studio, pool, "spoken/acoustic").get_asset_materialization_events()
     assert event.materialization.metadata["dagster/row_count"].value == 300
     (failure,) = materialize(studio, pool, "spoken/aligned").get_step_failure_events()
     assert "Build walks first" in failure.step_failure_data.error.message
     assert materialize(studio, pool).success and list(studio.rows()) == ["a"]
 
     studio.talk("new", 100)
+    assert materialize(studio, pool, "spoken/_sources").success
     assert materialize(studio, pool, "spoken/aligned").success and list(studio.rows()) == ["a"]
     assert "not in version 1 of walks" in studio.sources().reason["videos/new.mp4"]
 

@@ -2,21 +2,24 @@ import json
 import subprocess
 
 import dagster as dg
-from datafactory.orchestration.sequences import assets
 
-from datafactory.orchestration.assets import DatasetAssets
+from datafactory.orchestration.assets import dataset_assets
 from tests.projects import COMMAND
 from tests.sequences.project import configure, write_inputs
 
 
 def test_each_modality_is_an_asset_upstream_of_aligned(tmp_path):
-    specs = [spec for each in assets(DatasetAssets(configure(tmp_path), "talks")) for spec in each.specs]
+    specs = [spec for each in dataset_assets(configure(tmp_path), "talks") for spec in each.specs]
     assert {spec.key: {dep.asset_key.path[1] for dep in spec.deps} for spec in specs} == {
         dg.AssetKey(["talks", name]): deps
         for name, deps in {
-            "words": set(),
-            "face": set(),
-            "aligned": {"words", "face"},
+            "_sources": set(),
+            "_videos": {"_sources"},
+            "words": {"_sources", "_videos"},
+            "face": {"_sources", "_videos", "words"},
+            "labels": {"_sources", "_videos", "words"},
+            "_splits": {"_videos", "words", "face", "labels"},
+            "aligned": {"_videos", "words", "face", "labels", "_splits"},
             "card": {"aligned"},
         }.items()
     }

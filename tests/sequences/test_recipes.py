@@ -9,7 +9,7 @@ import pytest
 
 from datafactory.config.recipes import RECIPES
 from datafactory.errors import ConfigError
-from datafactory.kinds.sequences.builder import SequencesBuilder
+from datafactory.kinds.sequences.steps import listing
 from datafactory.sequences import read_timed_table, write_csd
 from tests.sequences.project import build, configure, write_inputs
 
@@ -39,7 +39,7 @@ def test_the_recipes_hold_every_standard_file(corpus):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_alone_lists_four_modalities_labels_and_folds(tmp_path, recipe):
-    *files, folds = SequencesBuilder.listing(configure(tmp_path, {"recipe": recipe}), "talks").sources
+    *files, folds = listing(configure(tmp_path, {"recipe": recipe}), "talks").sources
     assert [file.url.split("/")[4] for file in files] == [
         "language",
         "language",

@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -99,7 +99,7 @@ def _read_all(
     found = list(
         map(Annotated, rows.tolist(), sources["source"].take(rows).to_pylist(), build.compute(_READ, work))
     )
-    failed: dict[int, Failure] = {
+    failed: dict[int, Any] = {
         each.row: each.annotation for each in found if isinstance(each.annotation, Failure)
     }
     return fail_rows(sources, failed, failed.values(), Reason.BAD_ANNOTATION), [

@@ -7,7 +7,7 @@ from typing import Any
 from datafactory.errors import BadInput
 from datafactory.kinds.sequences.entries import Entry, Sequence, about, keys_by_video, load_video
 from datafactory.kinds.sequences.layout import Layout, odd_videos
-from datafactory.kinds.sequences.plan import Collapse, make_plan, no_shared_video
+from datafactory.kinds.sequences.plan import Collapse, make_plan, no_shared_video, shared_videos
 from datafactory.kinds.sequences.report import Report
 from datafactory.kinds.sequences.segments import LABELS, Segments
 from datafactory.kinds.sequences.tracks import Track, make_track
@@ -60,7 +60,7 @@ def align(
     plan = make_plan(modalities, pivot, labels is not None, collapse, non_finite, tolerance_seconds)
     sources = {**modalities, **({} if labels is None else {LABELS: labels})}
     keys = {name: keys_by_video(sequence) for name, sequence in sources.items()}
-    videos, dropped = plan.shared_videos(keys)
+    videos, dropped = shared_videos(keys)
     if not videos:
         raise BadInput(no_shared_video(keys))
 

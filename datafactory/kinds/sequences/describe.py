@@ -3,8 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from datafactory.errors import BadInput
 from datafactory.formats.checks import AuditFailed, Foreign, run_check
 from datafactory.formatting import some
@@ -17,6 +15,7 @@ from datafactory.kinds.sequences.output import DROPPED
 from datafactory.kinds.sequences.report import Coverage
 from datafactory.kinds.sequences.tracks import Rule, make_track
 from datafactory.report.contents import Details
+from datafactory.storage.parquet import parquet_rows
 from datafactory.storage.receipt import Receipt
 from datafactory.storage.tables import is_table, open_table
 
@@ -52,9 +51,7 @@ def details(folder: Path, receipt: Receipt) -> Details:
     ]
     tables: Details = {"Coverage": (["sequence", "covered", "gaps", "rows read", "non-finite values"], rows)}
     cases: dict[tuple[str, str], list[str]] = {}
-    for video, name, row, reason in zip(
-        *pq.ParquetFile(folder / DROPPED).read().to_pydict().values(), strict=True
-    ):
+    for video, name, row, reason in parquet_rows(folder / DROPPED, ["video_id", "modality", "row", "reason"]):
         what = "video" if row is None else f"row of {name}"
         cases.setdefault((what, reason), []).append(video if row is None else f"{video}[{row}]")
     if cases:

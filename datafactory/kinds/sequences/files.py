@@ -1,63 +1,101 @@
-"""The files that a config names, with a recipe's names turned into paths or URLs."""
+"""The sources of a dataset of sequences: the files that its config names, and the videos that it is made from.
 
-from dataclasses import dataclass
+The column `roles` says what each is used as: modalities, `LABELS`, `FOLDS` or `VIDEO`, joined by commas.
+"""
+
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import cast
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datafactory.catalog.columns import Rows, mask, to_hex
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import fail, is_stored
 from datafactory.config import Project
 from datafactory.config.extraction import WordVectors
 from datafactory.config.recipes import HOST, RECIPES, STANDARD_FOLDS
 from datafactory.config.sequences import SequenceFile, SequencesConfig
+from datafactory.engine.build import Build
 from datafactory.errors import ConfigError
+from datafactory.ingest.gather import gather
+from datafactory.ingest.hashing import source_files
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listed, Listing
 from datafactory.ingest.urls import scheme_of
 from datafactory.kinds.sequences.segments import LABELS
 
-FOLDS = "(folds)"
+FOLDS, VIDEO = "(folds)", "(video)"
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".parquet", ".pq"})
 SUFFIXES = TABLE_SUFFIXES | {".csd"}
 
 
-@dataclass(frozen=True)
-class Files:
-    """`places` gives the positions in the listing of each role's files: a modality, `LABELS` or `FOLDS`."""
-
-    listing: Listing
-    settings: dict[str, SequenceFile]
-    places: dict[str, list[int]]
-
-
-def find_files(project: Project, name: str) -> Files:
-    config = cast(SequencesConfig, project.datasets[name])
+def file_settings(config: SequencesConfig) -> dict[str, SequenceFile]:
+    """The file of each role, as the config has it."""
     settings = {name: each for name, each in config.modalities.items() if isinstance(each, SequenceFile)}
-    vectors = {
-        name: each.vectors for name, each in config.modalities.items() if isinstance(each, WordVectors)
-    }
-    settings |= {name: SequenceFile(path=path) for name, path in vectors.items()}
+    for name, each in config.modalities.items():
+        if isinstance(each, WordVectors):
+            settings[name] = SequenceFile(path=each.vectors)
     if config.labels:
         settings[LABELS] = config.labels
     if config.folds:
         settings[FOLDS] = SequenceFile(path=config.folds)
+    return settings
 
-    known: dict[Listed, int] = {}
-    places, skipped = {}, dict[str, Listed]()
-    for role, file in settings.items():
+
+def list_files(project: Project, name: str) -> pa.Table:
+    """A listing's table, with `roles`. A file that has several is listed once."""
+    config = cast(SequencesConfig, project.datasets[name])
+    roles, skipped = defaultdict[Listed, list[str]](list), dict[str, Listed]()
+    for role, file in file_settings(config).items():
         try:
-            settings[role] = file = _from_recipe(project, config, file)
-            suffixes = SUFFIXES | {".json", ".py"} if role == FOLDS else SUFFIXES
-            found = list_inputs(project, name, [file.path], suffixes)
+            path = _from_recipe(project, config, file).path
+            found = list_inputs(
+                project, name, [path], SUFFIXES | {".json", ".py"} if role == FOLDS else SUFFIXES
+            )
         except ConfigError as error:
             raise ConfigError(f"{name}, {role.strip('()')}: {str(error).removeprefix('sources: ')}") from None
-        if (role == FOLDS or role in vectors) and len(found.sources) > 1:
-            raise ConfigError(
-                f"{name}, {role.strip('()')}: {file.path} is {len(found.sources)} files. Name one."
-            )
-        places[role] = [known.setdefault(listed, len(known)) for listed in found.sources]
+        if (role == FOLDS or role in config.extracted) and len(found.sources) > 1:
+            raise ConfigError(f"{name}, {role.strip('()')}: {path} is {len(found.sources)} files. Name one.")
+        for listed in found.sources:
+            roles[listed].append(role)
         skipped |= {row.name: row for row in found.rows if row.skipped}
-    names = {listed.name for listed in known}
+    names = {listed.name for listed in roles}
     left_out = [row for row in skipped.values() if row.name not in names]
-    return Files(Listing.of([*known, *left_out]), settings, places)
+    joined = pa.array([*map(",".join, roles.values()), *[""] * len(left_out)], pa.string())
+    return Listing.of([*roles, *left_out]).table.append_column("roles", joined)
+
+
+def gather_files(build: Build, listing: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """As `gather`. A file fails if it has not the hash that the config gives."""
+    sources, files = gather(build, build.config, listing)
+    for role, file in file_settings(build.config).items():
+        if expected := _from_recipe(build.project, build.config, file).sha256:
+            rows = stored_rows(sources, role)
+            rows = rows[mask(pc.not_equal(to_hex(sources["sha256"].take(rows)), expected))]
+            reasons = [
+                f"its sha256 is {(each.sha256 or b'').hex()}, not {expected}. Replace or delete {each.path}"
+                for each in source_files(files, rows, sources["sha256"])
+            ]
+            sources = fail(sources, rows, Reason.CHANGED, reasons)
+    return sources, files
+
+
+def role_rows(sources: pa.Table, role: str) -> Rows:
+    return np.flatnonzero([role in roles.split(",") for roles in sources["roles"].to_pylist()])
+
+
+def stored_rows(sources: pa.Table, role: str) -> Rows:
+    rows = role_rows(sources, role)
+    return rows[is_stored(sources)[rows]]
+
+
+def without_path(reason: str, path: str, name: str) -> str:
+    """A reader's message, for a place that already names the source."""
+    rest = reason.removeprefix(path)
+    return (f"it{rest}" if rest.startswith(" ") else rest.lstrip(",: ")).replace(path, name)
 
 
 def _from_recipe(project: Project, config: SequencesConfig, file: SequenceFile) -> SequenceFile:

@@ -1,27 +1,38 @@
 """Write a dataset's files from its tracks, holding one video in memory at a time."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.config.extraction import Words
 from datafactory.engine.build import Build
+from datafactory.engine.records import Record
+from datafactory.errors import DataFactoryError
 from datafactory.kinds.sequences import lance_table
 from datafactory.kinds.sequences.arrow import Description
 from datafactory.kinds.sequences.csd import CsdWriter
+from datafactory.kinds.sequences.entries import decode
+from datafactory.kinds.sequences.extraction.footage import Published, video_rows
+from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.tracing import FRAMES, WORDS, write_frames
+from datafactory.kinds.sequences.modalities import Modality, plan_of, read_pieces
 from datafactory.kinds.sequences.plan import Plan
 from datafactory.kinds.sequences.report import Report
 from datafactory.kinds.sequences.segments import LABELS, Segments
-from datafactory.kinds.sequences.stages import Input, Tracks
+from datafactory.kinds.sequences.selection import dropped_table, read_dropped
 from datafactory.kinds.sequences.statistics import TRAINING_FOLD, Tally
 from datafactory.kinds.sequences.timeline import draw_timeline
 from datafactory.storage.blobs import blob_sha256
+from datafactory.storage.parquet import ROWS_AT_ONCE, parquet_rows
+from datafactory.storage.receipt import Receipt
 
 DESCRIPTION, SEGMENTS, DROPPED, TIMELINE = (
     "sequences.json",
@@ -40,36 +51,83 @@ _SEGMENTS = pa.schema(
         "rows": pa.int32(),
     }
 )
-_DROPPED = pa.schema(
-    {"video_id": pa.string(), "modality": pa.string(), "row": pa.int32(), "reason": pa.string()}
+_WORDS = pa.schema(
+    {
+        "modality": pa.string(),
+        "video_id": pa.string(),
+        "row": pa.int32(),
+        "word": pa.string(),
+        "start": pa.float64(),
+        "end": pa.float64(),
+        "estimated": pa.bool_(),
+        "origin": pa.string(),
+    }
 )
 
 
-class Output:
+def write_version(build: Build, folder: Path, receipt: Receipt, selected: Record, *later: Record) -> pa.Table:
+    """`later` are the records of the modalities and the labels, and last that of the splits."""
+    *records, decided = later
+    plan, by_name = plan_of(build), {record.facts["name"]: record for record in records}
+    modalities = {name: Modality.read(by_name[name]) for name in plan.rules}
+    writer = _SegmentWriter(build, plan, modalities, decided)
+    writer.write(folder)
+    receipt.counts, receipt.splits = writer.counts, writer.splits
+    if videos := build.config.upstream:
+        published = Published.read(build.project, videos)
+        if published is None or published.identity != decided.facts["upstream"]:
+            raise DataFactoryError(f"{videos} was published again meanwhile. Build {build.name} again.")
+        footage = {row["video_id"]: (row["sha256"], row["index"]) for row in selected["footage"].to_pylist()}
+        segments = parquet_rows(folder / SEGMENTS, ["id", "video_id", "start", "end"])
+        write_frames(folder / FRAMES, segments, footage, published.folder, published.receipt)
+        kept = set(decided["videos"]["video_id"].to_pylist())
+        stored = [video for video in video_rows(selected["sources"]) if video in kept]
+        _write_words(build, folder / WORDS, {name: by_name[name] for name in build.config.extracted}, stored)
+    return decided["sources"]
+
+
+def _write_words(build: Build, path: Path, records: Mapping[str, Record], videos: list[str]) -> None:
+    if not (spoken := [name for name in records if isinstance(build.config.modalities[name], Words)]):
+        return
+    with pq.ParquetWriter(path, _WORDS) as writer:
+        tables, rows = [], 0
+        for name in spoken:
+            pieces, origins = read_pieces(records[name]), records[name].facts["origins"]
+            for video in videos:
+                parts = [Rows.load(build.blobs.path(piece.blobs[0])) for piece in pieces[video]]
+                starts, ends = np.concatenate([part.intervals for part in parts]).T
+                count, words = len(starts), [word for part in parts for word in decode(part.features)]
+                estimated = np.concatenate([part.estimated for part in parts])
+                columns = [[name] * count, [video] * count, range(count), words, starts, ends, estimated]
+                tables.append(pa.table([*columns, [origins[video]] * count], schema=_WORDS))
+                if (rows := rows + count) >= ROWS_AT_ONCE:
+                    writer.write_table(pa.concat_tables(tables))
+                    tables, rows = [], 0
+        writer.write_table(pa.concat_tables([_WORDS.empty_table(), *tables]))
+
+
+class _SegmentWriter:
     """`write` fills in `counts` and `splits`."""
 
-    def __init__(
-        self,
-        build: Build,
-        plan: Plan,
-        inputs: dict[str, Input],
-        tracks: Tracks,
-        folds: dict[str, list[str]],
-        classes: list[str],
-        formats: Collection[str],
-    ) -> None:
-        self._build, self._plan, self._inputs, self._tracks = build, plan, inputs, tracks
-        self._folds, self._formats = folds, formats
+    def __init__(self, build: Build, plan: Plan, inputs: Mapping[str, Modality], decided: Record) -> None:
+        self._build, self._plan, self._inputs, self._formats = build, plan, inputs, build.config.formats
+        self._folds: dict[str, list[str]] = {name: [] for name in decided.facts["splits"]}
+        split_of = dict(zip(*decided["videos"].to_pydict().values(), strict=True))
+        for video, split in split_of.items():
+            self._folds[split].append(video)
         self.counts: dict[str, Any] = {}
-        self.splits = {name: {"videos": 0, "segments": 0, "rows": 0} for name in folds}
-        self._report, self._layouts = Report(dropped=list(tracks.dropped)), {}
+        self.splits = {name: {"videos": 0, "segments": 0, "rows": 0} for name in self._folds}
+        self._report, self._layouts = Report(dropped=read_dropped(decided)), {}
         for name, each in inputs.items():
-            facts = [own[name].facts for own in tracks.videos.values()]
+            facts = [each.tracks[video].facts for video in split_of]
             self._layouts[name] = plan.layout(name, facts, each.metadata)
             self._report.add_sources(name, facts)
         modalities = {name: layout for name, layout in self._layouts.items() if name != LABELS}
         self._description = Description(
-            pivot=plan.pivot, modalities=modalities, label=self._layouts.get(LABELS), classes=classes
+            pivot=plan.pivot,
+            modalities=modalities,
+            label=self._layouts.get(LABELS),
+            classes=decided.facts["classes"],
         )
         self._tally = Tally(modalities)
         self._listed: list[tuple[Any, ...]] = []
@@ -107,7 +165,7 @@ class Output:
         rows = [dict(zip(_SEGMENTS.names, row, strict=True)) for row in self._listed]
         pq.write_table(pa.Table.from_pylist(rows, _SEGMENTS), folder / SEGMENTS)
         dropped = sorted(self._report.dropped, key=lambda each: each.video_id)
-        pq.write_table(pa.Table.from_pylist(list(map(vars, dropped)), _DROPPED), folder / DROPPED)
+        pq.write_table(dropped_table(dropped), folder / DROPPED)
         if self._example:
             draw_timeline(self._example, description).save(folder / TIMELINE, compress_level=1)
         self._count()
@@ -116,8 +174,8 @@ class Output:
         """A fold's videos, each counted and exported as it goes by."""
         plan, layouts, counts = self._plan, self._layouts, self.splits[fold]
         for video in self._folds[fold]:
-            tracks = {name: each.load(self._build.blobs) for name, each in self._tracks.videos[video].items()}
-            keys = {name: each.videos[video].keys for name, each in self._inputs.items()}
+            tracks = {name: each.tracks[video].load(self._build.blobs) for name, each in self._inputs.items()}
+            keys = {name: each.keys[video] for name, each in self._inputs.items()}
             segments, dropped = plan.segments(video, tracks, keys, layouts, whole=True)
             self._report.add_segments(segments, dropped)
             if not len(segments.intervals):

@@ -1,9 +1,10 @@
-"""The choices of one alignment, checked once, and the steps that `align` and the builder both take."""
+"""The choices of one alignment, checked once, and the steps that `align` and a build both take."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from datafactory.catalog.reasons import Reason
 from datafactory.errors import ConfigError
 from datafactory.kinds.sequences.collapse import BUILT_IN, Reducer
 from datafactory.kinds.sequences.layout import Layout, find_layout
@@ -26,16 +27,6 @@ class Plan:
     def reference(self) -> str:
         """The sequence onto whose rows the others are collapsed."""
         return self.pivot or LABELS
-
-    def shared_videos(self, videos: Mapping[str, Collection[str]]) -> tuple[list[str], list[Dropped]]:
-        """The videos that every sequence has, and a reason for each of the others."""
-        everywhere, dropped = [], []
-        for video in sorted(set().union(*videos.values())):
-            lacking = [name for name in self.rules if video not in videos[name]]
-            dropped += [Dropped(video, name, None, f"the video is missing from {name}") for name in lacking]
-            if not lacking:
-                everywhere.append(video)
-        return everywhere, dropped
 
     def layout(self, name: str, facts: list[Facts], metadata: Mapping[str, Any]) -> Layout:
         rule = self.rules[name]
@@ -60,7 +51,11 @@ class Plan:
             segments, dropped = video.whole() if whole else video.by_pivot_row(), video.zero_length_rows()
         if not len(segments.intervals):
             name = LABELS if LABELS in self.rules else self.reference
-            dropped.append(Dropped(video.video_id, name, None, f"the video has no usable row in {name}"))
+            dropped.append(
+                Dropped(
+                    video.video_id, name, None, f"the video has no usable row in {name}", Reason.NO_SEGMENTS
+                )
+            )
         return segments, dropped
 
 
@@ -95,7 +90,22 @@ def make_plan(
     return Plan(rules, pivot, tolerance_seconds)
 
 
-def no_shared_video(videos: Mapping[str, Mapping[str, Any]]) -> str:
+def shared_videos(videos: Mapping[str, Collection[str]]) -> tuple[list[str], list[Dropped]]:
+    """The videos that every sequence has, and a reason for each of the others."""
+    everywhere, dropped = [], []
+    for video in sorted(set().union(*videos.values())):
+        lacking = [name for name, own in videos.items() if video not in own]
+        dropped += [missing_from(name, video) for name in lacking]
+        if not lacking:
+            everywhere.append(video)
+    return everywhere, dropped
+
+
+def missing_from(name: str, video: str) -> Dropped:
+    return Dropped(video, name, None, f"the video is missing from {name}", Reason.MISSING_MODALITY)
+
+
+def no_shared_video(videos: Mapping[str, Collection[str]]) -> str:
     examples = "; ".join(f"{name} has {', '.join(list(ids)[:3]) or 'none'}" for name, ids in videos.items())
     return f"No video id is in every sequence. For example, {examples}."
 

@@ -98,12 +98,17 @@ class AlignedSegments(Contents):
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:
         table = pq.ParquetFile(self.folder / DROPPED).read(use_threads=False)
+        codes = "reason_code" if "reason_code" in table.column_names else "reason"  # Release 0.2.0 had none.
         videos, rows = (table.filter(test(table["row"])) for test in (pc.is_null, pc.is_valid))
         numbers = rows["row"].cast(pa.string())
         names = pc.binary_join_element_wise(rows["video_id"], "[", numbers, "] of ", rows["modality"], "")
         return [
-            (DROPPED, "video", pa.table({"name": videos["video_id"], "reason": videos["reason"]})),
-            (DROPPED, "row", pa.table({"name": names, "reason": rows["reason"]})),
+            (
+                DROPPED,
+                "video",
+                pa.table({"name": videos["video_id"], "reason": videos["reason"], "code": videos[codes]}),
+            ),
+            (DROPPED, "row", pa.table({"name": names, "reason": rows["reason"], "code": rows[codes]})),
         ]
 
     def origin(self, item: Item) -> str:

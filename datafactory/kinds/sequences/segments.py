@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from datafactory.catalog.reasons import Reason
 from datafactory.kinds.sequences.entries import Entry, row_numbers
 from datafactory.kinds.sequences.layout import Layout
 from datafactory.kinds.sequences.overlap import Overlaps, has_length, overlaps, time_order
@@ -21,6 +22,7 @@ class Dropped:
     modality: str | None
     row: int | None
     reason: str
+    reason_code: str
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Video:
 
     def zero_length_rows(self) -> list[Dropped]:
         short = ~has_length(self.pivot.intervals, self.tolerance_seconds)
-        return self._dropped(self.pivot, short, "it has zero length")
+        return self._dropped(self.pivot, short, Reason.ZERO_LENGTH, "it has zero length")
 
     def by_pivot_row(self) -> Segments:
         """A segment for each pivot row, as the SDK's first alignment gives."""
@@ -118,15 +120,17 @@ class Video:
     def by_label(self, labels: Windows, values: Track) -> tuple[Segments, list[Dropped]]:
         """A segment for each label. A pivot row belongs to it by the row's own interval alone."""
         keep = has_length(labels.intervals, self.tolerance_seconds)
-        dropped = self._dropped(labels, ~keep, "it has zero length")
-        dropped += self._dropped(labels, keep & ~values.mask, "its value is missing or not finite")
+        dropped = self._dropped(labels, ~keep, Reason.ZERO_LENGTH, "it has zero length")
+        dropped += self._dropped(
+            labels, keep & ~values.mask, Reason.MISSING_LABEL, "its value is missing or not finite"
+        )
         keep &= values.mask
         if labels.name == self.pivot.name:
             return self._each_alone(np.flatnonzero(keep), values.features[keep]), dropped
 
         steps = overlaps(labels.intervals, self.pivot.intervals, self.tolerance_seconds)
         empty = keep & (steps.counts == 0)
-        dropped += self._dropped(labels, empty, f"no row of {self.pivot.name} overlaps it")
+        dropped += self._dropped(labels, empty, Reason.NO_OVERLAP, f"no row of {self.pivot.name} overlaps it")
         keep &= ~empty
         windows = labels.intervals[keep]
         if not keep.all():
@@ -137,8 +141,10 @@ class Video:
     def _usable_steps(self) -> np.ndarray:
         return np.flatnonzero(has_length(self.pivot.intervals, self.tolerance_seconds))
 
-    def _dropped(self, windows: Windows, which: np.ndarray, reason: str) -> list[Dropped]:
-        return [Dropped(self.video_id, windows.name, row, reason) for row in windows.numbers[which].tolist()]
+    def _dropped(self, windows: Windows, which: np.ndarray, code: Reason, reason: str) -> list[Dropped]:
+        return [
+            Dropped(self.video_id, windows.name, row, reason, code) for row in windows.numbers[which].tolist()
+        ]
 
     def _each_alone(self, rows: np.ndarray, labels: np.ndarray | None) -> Segments:
         windows = self.pivot.intervals[rows]

@@ -1,6 +1,8 @@
 """What workers do: index each input file, and align one modality of one video."""
 
+import fnmatch
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from datafactory.engine.stages import Failure
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.kinds.sequences.csd import CsdFile, CsdWriter
-from datafactory.kinds.sequences.entries import keys_by_video, load_video
+from datafactory.kinds.sequences.entries import keys_by_video, load_video, split_key
 from datafactory.kinds.sequences.pieces import Pieces
 from datafactory.kinds.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.storage.blobs import Blob, Blobs
@@ -32,6 +34,8 @@ class IndexTask:
     is_table: bool
     columns: tuple[str, ...]
     text: bool | None
+    exclude: tuple[str, ...]
+    """Globs of the video ids whose rows must not be copied."""
 
 
 class Index(msgspec.Struct, frozen=True):
@@ -52,9 +56,11 @@ def index_file(task: IndexTask, blobs: Blobs) -> Index:
     from datafactory.kinds.sequences.timed_table import read_timed_table  # loads Arrow
 
     sequence, draft = read_timed_table(task.path, task.columns, task.text), blobs.draft(".csd")
+    is_excluded = re.compile("|".join(map(fnmatch.translate, task.exclude)) or "(?!)").match
     with closing(CsdWriter(draft, {"root name": "table"})) as writer:
         for key, entry in sequence.items():
-            writer.add(key, entry)
+            if not is_excluded(split_key(key)[0]):
+                writer.add(key, entry)
             beat()
     return Index(keys_by_video(sequence), sequence.metadata, [blobs.keep(draft)])
 

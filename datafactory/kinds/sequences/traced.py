@@ -14,8 +14,7 @@ from datafactory.config import Project
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import AuditFailed
 from datafactory.formatting import some
-from datafactory.kinds.sequences.extracted import WORDS
-from datafactory.kinds.sequences.extraction.tracing import FRAMES, ROUNDING_SECONDS, on_screen
+from datafactory.kinds.sequences.extraction.tracing import FRAMES, ROUNDING_SECONDS, WORDS, on_screen
 from datafactory.report.contents import Details
 from datafactory.storage.layout import SOURCES, published_folder, root_of
 from datafactory.storage.parquet import parquet_rows

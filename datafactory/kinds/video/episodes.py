@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from datafactory.catalog import columns
-from datafactory.catalog.classes import number_classes
 from datafactory.catalog.history import read_history
 from datafactory.catalog.identical import skip_identical
 from datafactory.catalog.ledger import Ledger
@@ -148,7 +147,7 @@ def _expected_splits(
     """Where each source is likely to go. A mistake in the labels or the splits shows here, before the long wait."""
     config = build.config
     labels = columns.distinct(sources["label"].filter(sources["sha256"].is_valid()))
-    require_int16_labels(build.name, number_classes(labels, history.classes))
+    require_int16_labels(build.name, history.number(labels))
     frames = np.zeros(len(sources))
     frames[list(surveys)] = [_kept_frames(config, each) for each in surveys.values()]
     units = find_units(sources, history, config.splits)

@@ -1,60 +1,80 @@
-"""The sources of a video dataset, as a dataset that is extracted from it sees them."""
+"""The sources of a video dataset and their captions, as a dataset that is extracted from them sees them."""
 
 import math
+import os
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datafactory.catalog.columns import equals, to_hex, update, with_columns
+from datafactory.catalog.identical import skip_identical
+from datafactory.catalog.reasons import Reason
+from datafactory.catalog.sources import fail, is_stored, names, skip
 from datafactory.config import Project
 from datafactory.config.extraction import Words
 from datafactory.config.sequences import SequencesConfig, download_needs
 from datafactory.config.video import VideoConfig
 from datafactory.engine.build import Build
-from datafactory.engine.gathering.gather import gather
-from datafactory.engine.gathering.identical import skip_copies
-from datafactory.engine.source import Source
+from datafactory.engine.stages import SourceFile
 from datafactory.errors import BadInput
 from datafactory.ingest.download.captions import downloaded_captions
 from datafactory.ingest.download.copies import Need
+from datafactory.ingest.gather import gather
+from datafactory.ingest.hashing import source_files
 from datafactory.ingest.listed import Listed, Listing
 from datafactory.kinds.sequences.extraction.clip import Clip, duration_seconds
 from datafactory.kinds.sequences.extraction.names import video_ids
-from datafactory.kinds.sequences.extraction.published import Published
 from datafactory.kinds.sequences.extraction.sidecars import Candidate, Sidecars, choose, listed_file
-from datafactory.kinds.video.builder import VideoBuilder
-from datafactory.kinds.video.episodes import survey_videos
+from datafactory.kinds.sequences.files import VIDEO
+from datafactory.kinds.video import steps as video_steps
 from datafactory.kinds.video.survey import Survey
 from datafactory.media.video.index import VideoIndex
 from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.layout import SOURCES, published_folder
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.versions import pin
 
 Stretch = tuple[float, float]
+Content = tuple[str | None, float | None, float | None]
+"""Equal for sources that are the same stretch of the same bytes."""
+
+CANDIDATE = "(captions)"
+"""The role, in the listing only, of a caption file that may belong to a video."""
+# For each modality of words, the source that has a video's captions, or why there is none although there should be.
+_CAPTIONS = pa.list_(pa.struct({"modality": pa.string(), "source_row": pa.int64(), "problem": pa.string()}))
+_FOOTAGE = pa.schema(
+    {
+        "video_id": pa.string(),
+        "source_rows": pa.list_(pa.int64()),
+        "sha256": pa.string(),
+        "index": pa.large_binary(),
+        "stretches": pa.list_(pa.list_(pa.float64())),
+        "whole": pa.bool_(),
+    }
+)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Video:
-    """One file. `sources` has more than one entry when a manifest lists several stretches of it."""
+    """One file. It has several `rows` of sources when a manifest lists several stretches of it."""
 
     id: str
-    sources: list[Source]
-    survey: Survey | None = None
-    stretches: list[Stretch] = field(default_factory=list)
-    captions: dict[str, Source | str | None] = field(default_factory=dict)
-    """For each modality of words: its file, or why there is none although there should be."""
-    notes: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def source(self) -> Source:
-        return next((source for source in self.sources if source.usable), self.sources[0])
-
-    @property
-    def whole(self) -> bool:
-        return any(source.usable and source.start is None and source.end is None for source in self.sources)
+    rows: list[int]
+    file: SourceFile
+    sha256: str
+    index: bytes
+    stretches: list[Stretch]
+    whole: bool
 
     def clip(self, start_seconds: float, end_seconds: float) -> Clip:
-        assert self.survey
-        return Clip(self.source.path, start_seconds, end_seconds, self.survey.index)
+        return Clip(self.file.path, start_seconds, end_seconds, self.index)
 
     def pieces(self, seconds: float) -> Iterator[tuple[Stretch, Clip]]:
         """Each stretch, cut at the multiples of `seconds`."""
@@ -64,94 +84,186 @@ class Video:
             ]
             yield from (((start, end), self.clip(*edges)) for edges in pairwise([start, *inner, end]))
 
-    def leave_out(self, reason: str, failed: bool = False) -> None:
-        """A file with several stretches counts as one failure."""
-        for number, source in enumerate([each for each in self.sources if each.usable]):
-            source.fail(reason) if failed and not number else source.skip(reason)
 
+@dataclass(frozen=True)
+class Published:
+    """A version of the video dataset. A later build does not change `folder`, so reading it needs no lock."""
 
-class Footage:
-    """Gathers the video dataset's sources again, under this dataset's lock, from the cache and with no network."""
+    folder: Path
+    receipt: Receipt
 
-    def __init__(self, build: Build, config: SequencesConfig) -> None:
-        project, self.dataset = build.project, cast(str, config.upstream)
-        self.config = cast(VideoConfig, project.datasets[self.dataset])
-        self.published = Published.read(project, self.dataset)
-        listing = Listing.of(VideoBuilder.listing(project, self.dataset).sources)
-        need = Need(self.config.short_edge, *download_needs(project.datasets, self.dataset))
-        self.sources = gather(build, self.config, listing, need, offline=True)
-        if self.published:
-            self.published.follow(self.sources, planned=bool(build.planned))
-        skip_copies(self.sources)
-
-        names = {id(source): source.name for source in self.sources}
-        first_content = {source.name: source.sha256 for source in reversed(self.sources) if source.usable}
-        by_name = defaultdict(list)
-        for source in self.sources:
-            if source.usable and source.sha256 != first_content[source.name]:  # URLs that differ in a secret
-                names[id(source)] += f"&{source.sha256[:8]}"
-            by_name[names[id(source)]].append(source)
-        ids = video_ids(by_name)
-        self.videos = {ids[name]: Video(ids[name], sources) for name, sources in by_name.items()}
-        self._measure(build)
-        self.sources += self._gather_captions(build, config)
-
-    @staticmethod
-    def listing(project: Project, config: SequencesConfig) -> list[Listed]:
-        """The videos, and every caption file that may be theirs."""
-        videos, sidecars = (
-            VideoBuilder.listing(project, cast(str, config.upstream)).sources,
-            Sidecars(project.base),
-        )
-        found: list[Candidate] = []
-        for words in _words(config).values():
-            found += [
-                each
-                for video in videos
-                if not (video.url or video.problem)
-                for each in sidecars.beside(video.path or video.name)
-            ]
-            found += sidecars.all_in(folder) if (folder := _folder(project, words)) else []
-        return videos + list(dict.fromkeys(file for _, file in found))
+    @classmethod
+    def read(cls, project: Project, name: str) -> "Published | None":
+        folder = published_folder(project, name)
+        receipt = read_receipt(folder)
+        return cls(pin(folder, receipt.version)[0], receipt) if receipt else None
 
     @property
-    def usable(self) -> list[Video]:
-        return [video for video in self.videos.values() if video.source.usable]
+    def identity(self) -> str:
+        return f"{self.receipt.version} {self.receipt.fingerprint}"
 
-    def _measure(self, build: Build) -> None:
-        surveys = {id(each.source): each.survey for each in survey_videos(build, self.config, self.sources)}
-        for video in self.usable:
-            video.survey = surveys[id(video.source)]
-            duration = duration_seconds(VideoIndex.from_bytes(video.survey.index))
-            listed = [
-                (each.start or 0.0, min(each.end or duration, duration))
-                for each in video.sources
-                if each.usable
-            ]
-            for start, end in sorted(listed):
-                if video.stretches and start <= video.stretches[-1][1]:
-                    start, earlier_end = video.stretches.pop()
-                    end = max(end, earlier_end)
-                video.stretches.append((start, end))
+    def sources(self) -> list[dict[str, Any]]:
+        wanted = ["source", "sha256", "start_seconds", "end_seconds", "split", "reason", "reason_code"]
+        return pq.ParquetFile(self.folder / SOURCES).read(wanted, use_threads=False).to_pylist()
 
-    def _gather_captions(self, build: Build, config: SequencesConfig) -> list[Source]:
-        sidecars = Sidecars(build.project.base)
-        users: dict[Listed, list[tuple[Video, str]]] = defaultdict(list)
-        for name, words in _words(config).items():
-            folder = _folder(build.project, words)
-            for video in self.usable:
-                try:
-                    if listed := _find_captions(sidecars, video, folder, words.language):
-                        users[listed].append((video, name))
-                except BadInput as error:
-                    video.captions[name] = str(error)
-        sources = gather(build, config, Listing.of(users))
-        for source, own in zip(sources, users.values(), strict=True):
-            if source.path.startswith(str(build.layout.downloads)):
-                source.url = source.name
-            for video, name in own:
-                video.captions[name] = source
-        return sources
+    def splits_of(self, sources: pa.Table) -> list[str | None]:
+        """The split that each source's content has in this version."""
+        splits = {_content(row): row["split"] for row in self.sources() if row["split"]}
+        return [splits.get(_content(row)) for row in _rows(sources)]
+
+
+def upstream_identity(build: Build) -> str | None:
+    """Which version of the video dataset is published, if this dataset is made from one."""
+    published = Published.read(build.project, name) if (name := build.config.upstream) else None
+    return published.identity if published else None
+
+
+def download_need(project: Project, videos: str) -> Need:
+    config = cast(VideoConfig, project.datasets[videos])
+    return Need(config.short_edge, *download_needs(project.datasets, videos))
+
+
+def list_footage(project: Project, config: SequencesConfig) -> pa.Table:
+    """The videos, and every caption file that may be theirs, with their `roles`."""
+    videos, sidecars = (
+        video_steps.listing(project, cast(str, config.upstream)).sources,
+        Sidecars(project.base),
+    )
+    found: list[Candidate] = []
+    for words in _words(config).values():
+        found += [
+            each
+            for video in videos
+            if not (video.url or video.problem)
+            for each in sidecars.beside(video.path or video.name)
+        ]
+        found += sidecars.all_in(folder) if (folder := _folder(project, words)) else []
+    captions = list(dict.fromkeys(file for _, file in found))
+    roles = pa.array([VIDEO] * len(videos) + [CANDIDATE] * len(captions), pa.string())
+    return Listing.of(videos + captions).table.append_column("roles", roles)
+
+
+def add_footage(
+    build: Build, listing: pa.Table, sources: pa.Table, files: pa.Table
+) -> tuple[pa.Table, pa.Table]:
+    """Append the listed videos and their captions, and the columns `video_id` and `captions`.
+
+    The videos are gathered again, under this dataset's lock, from the cache and with no network.
+    """
+    project, name = build.project, build.config.upstream
+    config = project.datasets[name]
+    videos, video_files = gather(build, config, listing, download_need(project, name), offline=True)
+    if published := Published.read(project, name):
+        videos = _follow(videos, published, is_planned=bool(build.planned))
+    videos, listed = skip_identical(videos, config.splits, keep_one=True), videos["source"].to_pylist()
+    ids = video_ids(set(listed))
+    videos = with_columns(videos, video_id=pa.array([ids[each] for each in listed], pa.string()))
+    videos, captions, caption_files = _gather_captions(build, videos, video_files, len(sources) + len(videos))
+    return (
+        pa.concat_tables([sources, videos, captions], promote_options="default"),
+        pa.concat_tables([files, video_files, caption_files]),
+    )
+
+
+def video_rows(sources: pa.Table) -> dict[str, list[int]]:
+    """The rows of `sources` that each video has, the stored ones first."""
+    rows, stored = np.flatnonzero(equals(sources["roles"], VIDEO)), is_stored(sources)
+    found = defaultdict(list)
+    for row, video in zip(rows.tolist(), sources["video_id"].take(rows).to_pylist(), strict=True):
+        found[video].append(row)
+    return {video: sorted(own, key=lambda row: not stored[row]) for video, own in found.items()}
+
+
+def footage_table(sources: pa.Table, surveys: Mapping[int, Survey], wanted: Sequence[str]) -> pa.Table:
+    """What extraction needs to know of these videos. Stretches that touch are joined."""
+    stored, rows_of, listed, found = is_stored(sources), video_rows(sources), _rows(sources), []
+    for video in wanted:
+        rows = [row for row in rows_of[video] if stored[row]]
+        index, spans = surveys[rows[0]].index, [_content(listed[row])[1:] for row in rows]
+        duration, stretches = duration_seconds(VideoIndex.from_bytes(index)), list[list[float]]()
+        for start, end in sorted((start or 0.0, min(end or duration, duration)) for start, end in spans):
+            if stretches and start <= stretches[-1][1]:
+                stretches[-1][1] = max(end, stretches[-1][1])
+            else:
+                stretches.append([start, end])
+        found.append((video, rows, listed[rows[0]]["sha256"], index, stretches, (None, None) in spans))
+    return pa.table(list(zip(*found, strict=True)) or [()] * len(_FOOTAGE), schema=_FOOTAGE)
+
+
+def read_videos(footage: pa.Table, sources: pa.Table, files: pa.Table) -> list[Video]:
+    rows = footage.to_pylist()
+    firsts = np.array([row["source_rows"][0] for row in rows], np.intp)
+    return [
+        Video(
+            row["video_id"],
+            row["source_rows"],
+            file,
+            row["sha256"],
+            row["index"],
+            [(start, end) for start, end in row["stretches"]],
+            row["whole"],
+        )
+        for row, file in zip(rows, source_files(files, firsts, sources["sha256"]), strict=True)
+    ]
+
+
+def _rows(sources: pa.Table) -> list[dict[str, Any]]:
+    table = sources.select(["source", "start_seconds", "end_seconds", "reason_code"])
+    return with_columns(table, sha256=to_hex(sources["sha256"])).to_pylist()
+
+
+def _content(row: Mapping[str, Any]) -> Content:
+    return row["sha256"], row["start_seconds"], row["end_seconds"]
+
+
+def _follow(videos: pa.Table, published: Published, is_planned: bool) -> pa.Table:
+    """Skip what the video dataset left out."""
+    name, theirs = published.receipt.name, published.sources()
+    reasons = {(row["source"], _content(row)): row["reason"] for row in theirs if not row["split"]}
+    stored_names = {row["source"] for row in theirs if row["split"]}
+    left_out, lost = {}, []
+    for number, row in enumerate(_rows(videos)):
+        is_absent = row["reason_code"] == Reason.NOT_DOWNLOADED
+        if is_absent and is_planned:
+            continue
+        if (key := (row["source"], _content(row))) in reasons:
+            left_out[number] = f"left out of {name}: {reasons[key]}"
+        elif is_absent and row["source"] in stored_names:
+            lost.append(number)
+    reason = f"its download is gone. `datafactory build {name}` fetches it again"
+    videos = fail(videos, lost, Reason.DOWNLOAD_FAILED, reason)
+    return skip(videos, list(left_out), Reason.LEFT_OUT_UPSTREAM, list(left_out.values()))
+
+
+def _gather_captions(
+    build: Build, videos: pa.Table, files: pa.Table, first_row: int
+) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """The videos with `captions`, and the sources and files of those, which will start at `first_row`."""
+    sidecars, stored = Sidecars(build.project.base), is_stored(videos)
+    usable = {video: rows[0] for video, rows in video_rows(videos).items() if stored[rows[0]]}
+    listed = with_columns(videos.select(["source", "url", "video_id"]), path=files["path"]).to_pylist()
+    links: list[list[tuple[str, int | None, str | None]]] = [[] for _ in listed]
+    numbers: dict[Listed, int] = {}
+    users: dict[Listed, tuple[str, str]] = {}
+    for name, words in _words(build.config).items():
+        folder = _folder(build.project, words)
+        for video, row in usable.items():
+            try:
+                if file := _find_captions(sidecars, listed[row], folder, words.language):
+                    links[row].append((name, first_row + numbers.setdefault(file, len(numbers)), None))
+                    users[file] = name, video
+            except BadInput as error:
+                links[row].append((name, None, str(error)))
+    captions, caption_files = gather(build, build.config, Listing.of(users).table)
+    downloads = str(build.layout.downloads)
+    fetched = [at for at, file in enumerate(users) if (file.path or "").startswith(downloads)]
+    captions = with_columns(
+        update(captions, fetched, url=names(captions, fetched)),
+        roles=pa.array([name for name, _ in users.values()], pa.string()),
+        video_id=pa.array([video for _, video in users.values()], pa.string()),
+    )
+    by_video = [links[usable.get(row["video_id"], number)] for number, row in enumerate(listed)]
+    return with_columns(videos, captions=pa.array(by_video, _CAPTIONS)), captions, caption_files
 
 
 def _words(config: SequencesConfig) -> dict[str, Words]:
@@ -163,13 +275,13 @@ def _folder(project: Project, words: Words) -> str | None:
 
 
 def _find_captions(
-    sidecars: Sidecars, video: Video, folder: str | None, language: str | None
+    sidecars: Sidecars, video: Mapping[str, Any], folder: str | None, language: str | None
 ) -> Listed | None:
-    source, in_bucket = video.source, is_s3(video.source.name)
-    spellings = (video.id, video.id.replace("(", "[").replace(")", "]"))
+    name, path, video_id = video["source"], os.fsdecode(video["path"]), video["video_id"]
+    spellings = (video_id, video_id.replace("(", "[").replace(")", "]"))
     if folder and (found := choose(sidecars.named(folder, *spellings), language)):
         return found
-    if source.url and not in_bucket:
-        path = downloaded_captions(source.path, language or "")
-        return listed_file(path, f"{source.name} ({language or 'original'} captions)") if path else None
-    return choose(sidecars.beside(source.name if in_bucket else source.path), language)
+    if video["url"] and not is_s3(name):
+        fetched = downloaded_captions(path, language or "")
+        return listed_file(fetched, f"{name} ({language or 'original'} captions)") if fetched else None
+    return choose(sidecars.beside(name if is_s3(name) else path), language)

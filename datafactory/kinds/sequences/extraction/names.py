@@ -14,7 +14,7 @@ _BRACKETS = str.maketrans("[]", "()")
 
 def video_ids(names: Collection[str]) -> dict[str, str]:
     """Each source's file name without its suffix, or a URL's `v`. Where two agree, folders go in front."""
-    spellings = {name: _spellings(name) for name in names}
+    spellings = {name: possible_ids(name) for name in names}
     ids: dict[str, str] = {}
     taken: set[str] = set()
     depth = 0
@@ -35,7 +35,7 @@ def video_ids(names: Collection[str]) -> dict[str, str]:
     return ids
 
 
-def _spellings(name: str) -> list[str]:
+def possible_ids(name: str) -> list[str]:
     """From the shortest to the fullest."""
     query, path = "", name
     if scheme_of(name):

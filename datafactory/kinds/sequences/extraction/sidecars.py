@@ -10,7 +10,7 @@ from datafactory.errors import ConfigError
 from datafactory.ingest.download.captions import choose_language
 from datafactory.ingest.folders import printable
 from datafactory.ingest.globs import posix
-from datafactory.ingest.listed import Listed
+from datafactory.ingest.listed import INODE_MASK, Listed
 from datafactory.ingest.suffixes import CAPTION_SUFFIXES, VIDEO_SUFFIXES, is_hidden, split_suffix
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_s3
@@ -69,7 +69,9 @@ def listed_file(path: str, name: str) -> Listed:
         status = os.stat(path)
     except OSError as error:
         return Listed(name, path, problem=f"cannot open the file: {error.strerror}")
-    return Listed(name, path, None, status.st_size, status.st_mtime_ns)
+    return Listed(
+        name, path, None, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino & INODE_MASK
+    )
 
 
 def choose(candidates: list[Candidate], language: str | None) -> Listed | None:

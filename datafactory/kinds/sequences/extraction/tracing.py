@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datafactory.formats.frames.schema import EPISODES
-from datafactory.kinds.sequences.extraction.footage import Video
-from datafactory.kinds.sequences.extraction.published import Published
 from datafactory.media.video.index import VideoIndex
 from datafactory.media.video.selection import select_frames
 from datafactory.storage.parquet import parquet_rows
+from datafactory.storage.receipt import Receipt
 
-FRAMES = "frames.parquet"
+FRAMES, WORDS = "frames.parquet", "words.parquet"
 _SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -41,10 +40,17 @@ Segment = tuple[str, str, float, float]
 
 
 def write_frames(
-    path: Path, segments: Iterable[Segment], videos: Mapping[str, Video], published: Published
+    path: Path,
+    segments: Iterable[Segment],
+    videos: Mapping[str, tuple[str, bytes]],
+    folder: Path,
+    receipt: Receipt,
 ) -> None:
-    """A row for each episode that a segment overlaps, with the stored frames that are on screen during it."""
-    rows = _rows(segments, videos, published)
+    """A row for each episode that a segment overlaps, with the stored frames that are on screen during it.
+
+    `videos` has the hash and the index of each video. `folder` and `receipt` are those of the video dataset.
+    """
+    rows = _rows(segments, videos, folder, receipt)
     with pq.ParquetWriter(path, _SCHEMA) as writer:
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             writer.write_table(
@@ -59,15 +65,14 @@ def on_screen(seconds: np.ndarray, start_seconds: float, end_seconds: float) -> 
 
 
 def _rows(
-    segments: Iterable[Segment], videos: Mapping[str, Video], published: Published
+    segments: Iterable[Segment], videos: Mapping[str, tuple[str, bytes]], folder: Path, receipt: Receipt
 ) -> Iterator[tuple[Any, ...]]:
-    receipt, by_content = published.receipt, defaultdict(list)
-    for sha256, *episode in parquet_rows(published.folder / EPISODES, _EPISODE_COLUMNS):
+    by_content = defaultdict(list)
+    for sha256, *episode in parquet_rows(folder / EPISODES, _EPISODE_COLUMNS):
         by_content[sha256].append(episode)
     for video_id, own in groupby(segments, lambda segment: segment[1]):
-        video = videos[video_id]
-        assert video.survey
-        index, episodes = VideoIndex.from_bytes(video.survey.index), by_content[video.source.sha256]
+        sha256, encoded = videos[video_id]
+        index, episodes = VideoIndex.from_bytes(encoded), by_content[sha256]
         stored = index.seconds[select_frames(index, receipt.settings["fps"]).positions]
         opens, closes = np.reshape([episode[:2] for episode in episodes], (-1, 2)).T
         for key, _, start, end in own:

@@ -50,7 +50,9 @@ def find_model(
         )
         if folder / "config.json" not in files:
             raise ConfigError(f"{folder} is not a model: it has no config.json.")
-        return Pretrained(str(folder), " ".join(map(sha256_of, files)), on_hub=False)
+        return Pretrained(
+            str(folder), " ".join(_sha256(file, file.stat().st_ctime_ns) for file in files), on_hub=False
+        )
     try:
         found = snapshot(name, on_bytes, offline=True)
         if download and not found:
@@ -63,6 +65,12 @@ def find_model(
     if download and not found:
         raise ConfigError(f"The model {name!r} has no weights that transformers can load. Choose another.")
     return Pretrained(name, found.name, on_hub=True) if found else None
+
+
+@lru_cache(64)
+def _sha256(file: Path, _ctime_ns: int) -> str:
+    """Each later step asks whether the model is still the same, and weights are large."""
+    return sha256_of(file)
 
 
 @lru_cache(2)

@@ -6,8 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from datafactory.dataset import run_checks
 from datafactory.errors import ConfigError
-from datafactory.kinds.sequences.builder import SequencesBuilder
+from datafactory.kinds.sequences.describe import foreign
+from datafactory.report.contents import contents_of
 from datafactory.sequences import write_csd
 from datafactory.storage.receipt import read_receipt
 from tests.sequences.helpers import assert_same_file, plain_read, plain_write, rows
@@ -31,7 +33,7 @@ def table(folder, split="train"):
 
 
 def failed_checks(dataset):
-    checks = SequencesBuilder.run_checks(dataset, read_receipt(dataset))
+    checks = run_checks(dataset, read_receipt(dataset))
     return {check.name: check.detail for check in checks if not check.passed}
 
 
@@ -57,9 +59,9 @@ def test_a_fold_has_a_row_for_each_label_with_every_modality_in_step(published):
 
 def test_what_was_left_out_is_listed_and_gaps_are_counted(published):
     assert [tuple(row.values()) for row in pq.read_table(published / "dropped.parquet").to_pylist()] == [
-        ("a", "labels", 1, "it has zero length"),
-        ("faceless", "face", None, "the video is missing from face"),
-        ("faceless", "labels", None, "the video is missing from labels"),
+        ("a", "labels", 1, "it has zero length", "zero_length"),
+        ("faceless", "face", None, "the video is missing from face", "missing_modality"),
+        ("faceless", "labels", None, "the video is missing from labels", "missing_modality"),
     ]
     coverage = read_receipt(published).counts["coverage"]["face"]
     assert coverage == {"source_rows": 6, "non_finite": 1, "pivot_rows": 9, "covered": 8}
@@ -205,17 +207,15 @@ def test_the_audits_find_rows_out_of_step_and_a_leaked_video(published, tmp_path
 
 
 def test_a_csd_file_and_a_copied_table_can_be_verified_alone(published, tmp_path):
-    copied = SequencesBuilder.foreign(shutil.copytree(published / "train.lance", tmp_path / "copy.lance"))
+    copied = foreign(shutil.copytree(published / "train.lance", tmp_path / "copy.lance"))
     assert (copied.facts["segments"], copied.schema["face"]) == (3, "float32 (T, 2)")
     assert [check.passed for check in copied.audit()] == [True]
-    (check,) = SequencesBuilder.foreign(
-        plain_write(tmp_path / "x.csd", {**FACES, "d": rows([[1, 0]], [1])})
-    ).audit()
+    (check,) = foreign(plain_write(tmp_path / "x.csd", {**FACES, "d": rows([[1, 0]], [1])})).audit()
     assert (check.passed, check.detail) == (False, "video d: row 0 ends before it starts: [1.0, 0.0]")
 
 
 def test_the_timeline_marks_a_word_with_no_data(published):
-    pixels = np.asarray(SequencesBuilder.contents(published, read_receipt(published)).cover())
+    pixels = np.asarray(contents_of(published).cover())
     columns = np.flatnonzero((pixels == (235, 110, 100)).all(axis=2).any(axis=0))
     assert (columns[0], columns[-1]) == pytest.approx((400, 670), abs=4)  # the middle third of the clock
 
