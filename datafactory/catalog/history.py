@@ -12,6 +12,7 @@ from datafactory.catalog.lock_file import LockFile
 from datafactory.catalog.locked import pinned_entry
 from datafactory.config import Project
 from datafactory.storage.layout import published_folder
+from datafactory.storage.ownership import other_owner
 from datafactory.storage.receipt import read_receipt
 from datafactory.storage.versions import kept_versions
 
@@ -80,11 +81,12 @@ def _versions(folder: Path) -> Iterator[Path]:
 
 
 def _departed(project: Project, name: str, lock: LockFile) -> list[str]:
-    """The datasets of this one's kind that were once built, and are not in the config."""
+    """The datasets of this one's kind that were once built, and that no config lists now."""
     kind, root = project.datasets[name].kind, published_folder(project, name).parent
     names = {each for each, entry in lock.entries.items() if entry.settings.get("kind") == kind}
     for folder in root.iterdir() if root.is_dir() else ():
-        if folder.name not in project.datasets and (receipt := read_receipt(folder)) and receipt.kind == kind:
+        receipt = None if folder.name in project.datasets else read_receipt(folder)
+        if receipt and receipt.kind == kind and not other_owner(project.file, folder, receipt):
             names.add(folder.name)
     return sorted(names.difference(project.datasets))
 

@@ -88,14 +88,14 @@ def refuse_takeover(config: Path, folder: Path, receipt: Receipt, staged: Path, 
 
 def _refuse_unrelated(config: Path, folder: Path, receipt: Receipt, staged: Path) -> None:
     """Raise unless this project's lock file pins the published version, or the two share a source."""
-    pinned = _locked_fingerprint(config.with_name(_LOCK_FILE), folder.name)
+    pinned = _locked_fingerprint(config.with_suffix(".lock"), folder.name)
     if pinned != receipt.fingerprint and not _share_retained(folder, staged):
         raise _belongs_to("it shares no source with this one", folder)
 
 
 def has_built(config: Path, folder: Path) -> bool:
     """Whether this project's lock file pins the published version of the dataset, or a kept one."""
-    pinned = _locked_fingerprint(config.with_name(_LOCK_FILE), folder.name)
+    pinned = _locked_fingerprint(config.with_suffix(".lock"), folder.name)
     receipts = map(read_receipt, [folder, *reversed(kept_versions(folder).values())])
     return any(receipt and receipt.fingerprint == pinned for receipt in receipts)
 
