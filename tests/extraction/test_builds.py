@@ -3,6 +3,7 @@ import pytest
 
 from datafactory.config import load_project
 from datafactory.dataset import run_checks
+from datafactory.engine.build import Build
 from datafactory.engine.plan import Estimate
 from datafactory.engine.steps import COMPUTED
 from datafactory.errors import ConfigError, DataFactoryError
@@ -236,3 +237,58 @@ def test_a_mistake_in_an_own_extractor_fails_the_video_with_the_cause(studio, bo
 def test_a_mistake_in_the_config_is_reported_in_its_place(studio, modality, settings, message):
     with pytest.raises(ConfigError, match=message):
         load_project(studio.configure(modalities={"x": modality}, **settings).file)
+
+
+def test_word_vectors_may_be_the_pivot(studio):
+    studio.talk("a", 100)
+    studio.talk("plain", 200, text=None)
+    studio.write("vectors.txt", "one 1 2\nthree 3 4\n")
+    glove = {"from": "walks", "extract": "word_vectors", "vectors": "vectors.txt"}
+    studio.configure(modalities={"glove": glove, "acoustic": None}, pivot="glove").build()
+    ((video, row),) = studio.rows().items()
+    assert (video, row["words"], row["glove"]) == ("a", ["one", "two", "three"], [[1, 2], [0, 0], [3, 4]])
+    assert studio.sources().reason_code["videos/plain.mp4"] == "no_words"
+
+
+def test_a_namesake_neither_brings_back_an_excluded_video_nor_loses_its_labels(studio):
+    for name, pitch_hz in (("left/clip", 100), ("other", 150)):
+        studio.talk(name, pitch_hz)
+    studio.configure(modalities={"acoustic": None}, exclude=["clip"]).build()
+    studio.talk("right/clip", 200)
+    studio.build()
+    assert list(studio.rows()) == ["other"] and not [each for each in studio.told if "match nothing" in each]
+    studio.write("labels.csv", "video_id,start,end,score\nclip,0,1,1\nother,0,1,2\n")
+    with pytest.raises(ConfigError, match=r"labels.csv has rows for the video 'clip'.*left_clip, right_clip"):
+        studio.configure(modalities={"acoustic": None}, labels="labels.csv").build()
+
+
+def test_the_labels_of_a_video_that_the_video_dataset_excludes_are_erased(studio):
+    def holders():
+        return [
+            path for path in studio.root.rglob("*") if path.is_file() and b"hushhush" in path.read_bytes()
+        ]
+
+    for name, pitch_hz in (("a", 100), ("b", 200)):
+        studio.talk(name, pitch_hz)
+    studio.write("remarks.csv", "video_id,start,end,said\na,0,1,fine\nb,0,1,hushhush\n")
+    modalities = {"acoustic": None, "remarks": "remarks.csv"}
+    studio.configure(modalities=modalities).build()
+    assert holders()
+    studio.configure({"exclude": ["b.mp4"]}, modalities).build()
+    studio.cli("gc", "--yes")
+    assert holders() == [] and list(studio.rows()) == ["a"]
+
+
+def test_a_gpu_is_declared_for_the_extractor_alone_and_changes_no_version(studio, monkeypatch):
+    declared, compute = {}, Build.compute
+
+    def watched(build, stage, work):
+        declared[stage.title] = stage.gpus
+        return compute(build, stage, work)
+
+    studio.talk("a")
+    studio.write("own.py", "def extract(clip):\n    return [(0, 1, [1])]\n")
+    monkeypatch.setattr(Build, "compute", watched)
+    studio.configure(modalities={"own": OWN | {"gpus": 0.5}}).build()
+    assert {title: gpus for title, gpus in declared.items() if gpus} == {"Extracting own": 0.5}
+    assert not studio.configure(modalities={"own": OWN}).build().outcome.changed

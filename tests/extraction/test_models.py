@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from datafactory.errors import ConfigError
+from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.kinds.sequences.extraction.models.pretrained import find_model
 from datafactory.video import VideoReader
 from tests.extraction.talks import ENERGY, WORDS, failures, run
@@ -97,6 +97,13 @@ def test_a_classifier_in_a_folder_gives_its_first_token_and_not_a_random_pooling
         )
         expected = model.vit(**inputs).last_hidden_state[:, 0].numpy()
     np.testing.assert_allclose(studio.rows()["a"]["visual"], expected, atol=1e-4)
+
+    transformers.ViTForImageClassification(config).save_pretrained(studio.folder / "vit")
+    with (
+        studio.session(workers=1, locked=True) as session,
+        pytest.raises(DataFactoryError, match="edited: vit"),
+    ):
+        session.build("spoken")
 
 
 def test_a_name_that_is_neither_a_folder_nor_a_model_is_a_config_error(tmp_path):

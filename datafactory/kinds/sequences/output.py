@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.catalog.splits import is_training
 from datafactory.config.extraction import Words
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
@@ -129,7 +130,16 @@ class _SegmentWriter:
             label=self._layouts.get(LABELS),
             classes=decided.facts["classes"],
         )
-        self._tally = Tally(modalities)
+        shares = build.project.datasets[build.config.upstream or build.name].splits
+        filled = [name for name, videos in self._folds.items() if videos]
+        training = (
+            [TRAINING_FOLD]
+            if TRAINING_FOLD in filled
+            else [each for each in filled if is_training(each, shares)]
+        )
+        # With nothing to train on, words still need ids, but no mean may be taken from held-out data.
+        self._counted = training or filled
+        self._tally = Tally({name: each for name, each in modalities.items() if training or each.text})
         self._listed: list[tuple[Any, ...]] = []
         self._example: Segments | None = None
 
@@ -151,10 +161,9 @@ class _SegmentWriter:
                 else:
                     deque(videos, maxlen=0)
 
-        trained = self.splits.get(TRAINING_FOLD, {}).get("segments")
-        description = msgspec.structs.replace(
-            self._description, statistics=self._tally.result() if trained else None
-        )
+        is_counted = any(self.splits[fold]["segments"] for fold in self._counted)
+        statistics = self._tally.result() if is_counted else None
+        description = msgspec.structs.replace(self._description, statistics=statistics)
         for fold, draft in drafts.items():
             if count := self.splits[fold]["segments"]:
                 name = lance_table.commit(
@@ -185,7 +194,7 @@ class _SegmentWriter:
                 for name, writer in writers.items():
                     for key, entry in exported.for_export(name, layouts[name].shape):
                         writer.add(key, entry)
-            if fold == TRAINING_FOLD:
+            if fold in self._counted:
                 self._tally.add(segments)
             listed = zip(
                 segments.ids, segments.intervals.tolist(), segments.steps.counts.tolist(), strict=True

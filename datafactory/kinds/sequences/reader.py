@@ -54,7 +54,7 @@ class Fold:
         self._normalized = _chosen("normalize", normalize, [n for n in names if not self.layouts[n].text])
 
         statistics = description.statistics
-        if statistics is None and self._normalized:
+        if self._normalized and not (statistics and statistics.mean):
             raise ConfigError(f"{path} was built with no '{TRAINING_FOLD}' fold, so it has no statistics.")
         self.vocabularies = {
             name: _vocabulary(statistics.words[name] if statistics else [])

@@ -1,6 +1,7 @@
 """The step that finds which videos each source holds, and which of them to align."""
 
 import glob
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -19,7 +20,7 @@ from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_by_one
 from datafactory.engine.steps import Output, excerpt
-from datafactory.errors import BadInput
+from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import some
 from datafactory.ingest.globs import Exclusions, absolute
 from datafactory.ingest.hashing import fail_rows, source_files
@@ -96,18 +97,23 @@ def select_videos(build: Build, gathered: Record) -> Output:
     if config.upstream:
         sources, surveys, work = _survey(build, sources, files)
         footage = video_rows(sources)
-    excluded_upstream = {each for name in gathered.facts["excluded"] for each in possible_ids(name)}
-    not_copied = (*config.exclude, *map(glob.escape, sorted(excluded_upstream.difference(footage))))
+    aliases = _aliases(sources, footage)
+    excluded = {each for name in gathered.facts["excluded"] for each in possible_ids(name)}.difference(
+        footage
+    )
+    excluded.update(video for video, own in aliases.items() if not set(own).isdisjoint(config.exclude))
+    not_copied = (*config.exclude, *map(glob.escape, sorted(excluded)))
     sources, indexed = _index_files(build, sources, files, not_copied)
     sources, folds = _read_folds(build.config, sources, files)
 
     ids: dict[str, Collection[str]] = {
         name: indexed[name].entries if name in indexed else footage for name in sequence_names(config)
     }
+    _refuse_ambiguous(sources, indexed, aliases, config.exclude)
     shared, dropped = shared_videos(ids)
     unusable, wanted = unusable_videos(sources, footage), []
     for video in shared:
-        if pattern := next((each for each in config.exclude if fnmatchcase(video, each)), None):
+        if pattern := _exclusion(config.exclude, video, aliases.get(video, ())):
             dropped.append(Dropped(video, None, None, f"the video is excluded by {pattern}", Reason.EXCLUDED))
         elif video in unusable:
             dropped.append(unusable[video])
@@ -126,7 +132,7 @@ def select_videos(build: Build, gathered: Record) -> Output:
     if not (build.planned or len(failures)):
         if not (shared if config.upstream else wanted):
             notes.append(no_shared_video(ids if folds is None else {**ids, "the folds file": folds}))
-        if unmatched := list(_unmatched(build, sources, known)):
+        if unmatched := list(_unmatched(build, sources, {video: aliases.get(video, ()) for video in known})):
             notes.append(f"`exclude` has patterns that match nothing: {some(unmatched, 10)}")
     entries = [own.entries[video] for own in indexed.values() for video in wanted]
     metadata = {name: [msgspec.msgpack.encode(own.metadata)] for name, own in indexed.items()}
@@ -176,6 +182,38 @@ def dropped_table(dropped: Iterable[Dropped]) -> pa.Table:
 
 def read_dropped(record: Record) -> list[Dropped]:
     return [Dropped(**row) for row in record["dropped"].to_pylist()]
+
+
+def _aliases(sources: pa.Table, footage: Mapping[str, list[int]]) -> dict[str, list[str]]:
+    """The ids that each video can have, the shortest first. Which it has depends on the other videos' names."""
+    firsts = names(sources, [rows[0] for rows in footage.values()])
+    return dict(zip(footage, map(possible_ids, firsts), strict=True))
+
+
+def _exclusion(patterns: Iterable[str], video: str, aliases: Collection[str]) -> str | None:
+    """An id in `exclude` still holds after a namesake has come or gone, and so changed the video's id."""
+    return next((each for each in patterns if each in aliases or fnmatchcase(video, each)), None)
+
+
+def _refuse_ambiguous(
+    sources: pa.Table,
+    indexed: Mapping[str, _Indexed],
+    aliases: Mapping[str, list[str]],
+    exclude: Sequence[str],
+) -> None:
+    """Stop when a file refers to a video by a name that several have, since its rows would be lost."""
+    namesakes = defaultdict(list)
+    for video, own in aliases.items():
+        if own[0] not in aliases:
+            namesakes[own[0]].append(video)
+    for each in indexed.values():
+        for name, videos in namesakes.items():
+            if name in each.entries and not _exclusion(exclude, name, ()):
+                (file,) = names(sources, [each.entries[name]["source_row"]])
+                raise ConfigError(
+                    f"{file} has rows for the video '{name}', and several videos have that file name. "
+                    f"Use their ids there ({some(videos)}), or rename one of the videos."
+                )
 
 
 def _survey(build: Build, sources: pa.Table, files: pa.Table) -> tuple[pa.Table, dict[int, Any], np.ndarray]:
@@ -242,14 +280,14 @@ def _read_folds(
     return sources, folds
 
 
-def _unmatched(build: Build, sources: pa.Table, videos: Collection[str]) -> Iterator[str]:
+def _unmatched(build: Build, sources: pa.Table, videos: Mapping[str, Collection[str]]) -> Iterator[str]:
     """The patterns of `exclude` that match neither a video's id nor a file."""
     base = str(build.project.base)
     files = sources["source"].filter(equals(sources["reason_code"], Reason.EXCLUDED)).to_pylist()
     for pattern in build.config.exclude:
         own = Exclusions([pattern], base)
         if not (
-            any(fnmatchcase(video, pattern) for video in videos)
+            any(_exclusion([pattern], *video) for video in videos.items())
             or any(
                 own.reason_for_file(absolute(name, base), name) or own.reason_for_url(name) for name in files
             )

@@ -158,11 +158,17 @@ def _join(
 
 
 def _history(build: Build, videos: Sequence[str]) -> Ledger:
-    """The published segments add what a ledger lacks: it may be lost, and release 0.2.0 kept no folds in it."""
+    """The published segments add what a ledger lacks: it may be lost, and release 0.2.0 kept no folds in it.
+
+    They also hold when `folds` takes the place of `splits`, which is no request to deal afresh.
+    """
     units = conform(pa.table({"source": pa.array(videos, pa.string())}), ledger.SCHEMA)
     history, folder = read_history(build.project, build.name, units, build.locked), build.publisher.folder
     receipt = None if build.locked or build.config.upstream else read_receipt(folder)
-    if receipt and receipt.kind == build.config.kind and same_splitting(receipt.settings, build.config):
+    if not receipt or receipt.kind != build.config.kind:
+        return history
+    settings = receipt.settings | ({"splits": build.config.splits} if build.config.folds else {})
+    if same_splitting(settings, build.config):
         with suppress(OSError, pa.ArrowInvalid):
             listed = pq.ParquetFile(folder / SEGMENTS).read(["video_id", "split"], use_threads=False)
             splits = dict(zip(*listed.to_pydict().values(), strict=True))

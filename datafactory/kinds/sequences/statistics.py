@@ -54,7 +54,7 @@ class Tally:
             present = rows.features if rows.mask.all() else rows.features[rows.mask]
             if name in self._words:
                 self._words[name].update(decode(present))
-            else:
+            elif name in self._moments:
                 self._moments[name].add(present)
 
     def result(self) -> Statistics:

@@ -159,7 +159,10 @@ def _modality_step(config: SequencesConfig, name: str, decoding: object) -> Step
         description = "A modality that keeps its own rows, cached by content."
     settings = (
         (_VERSION, tasks.TRACK_VERSION, stages.VERSION),
-        (config.reducers(name), _dump(config, "pivot", "non_finite", "tolerance_seconds")),
+        (
+            name not in (LABELS, config.pivot) and config.reducers(name),
+            _dump(config, "pivot", "non_finite", "tolerance_seconds"),
+        ),
         extracted and (extracted.model_dump(mode="json"), decoding),
     )
     return Step(
