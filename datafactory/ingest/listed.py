@@ -109,11 +109,6 @@ class Listing:
         """The `rows` that are not skipped."""
         return [row for row in self.rows if not row.skipped]
 
-    @property
-    def skipped(self) -> list[tuple[str, str]]:
-        """The name and reason of each skipped row."""
-        return [(row.name, row.problem or "") for row in self.rows if row.skipped]
-
 
 def record_batch(rows: Sequence[Listed]) -> pa.RecordBatch:
     """From 1 to `BATCH_ROWS` rows, as a piece of a listing's table."""

@@ -124,7 +124,7 @@ class _Lister:
                 f"{origin}: {url} is where datasets are written. Give `root` a prefix of its own."
             )
         files = self._folder_listing(folder, glob)
-        if not files.add_objects(walk_objects(folder, files.suffixes, self._closed_prefixes)):
+        if not files.add_objects(walk_objects(folder, self._closed_prefixes)):
             raise ConfigError(
                 f"{origin}: {url} has no source files (such as {_examples(files.suffixes)}). Correct it."
             )

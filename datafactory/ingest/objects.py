@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from datafactory.ingest.suffixes import clutter, is_hidden
+from datafactory.ingest.suffixes import is_hidden
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_s3, split_address
 from datafactory.storage.bucket.objects import Stat
@@ -45,20 +45,9 @@ class Lookups:
                 return
 
 
-def walk_objects(
-    folder: str, suffixes: frozenset[str], closed: tuple[str, ...]
-) -> Iterator[tuple[str, tuple[str, ...], Stat]]:
-    """As `folders.walk` does on a disk, and in its order: each object's address, its folders and its stat."""
-    by_folder: dict[tuple[str, ...], dict[str, Stat]] = defaultdict(dict)
-    for key, stat in objects.walk(folder).items():
-        *folders, name = key.split("/")
-        if not f"{folder}/{key}".startswith(closed) and not any(
-            map(is_hidden, filter(None, (*folders, name)))
-        ):
-            by_folder[tuple(folders)][name] = stat
-    found = []
-    for place, files in by_folder.items():
-        ignored = clutter(files, suffixes)
-        found += [((*place, name), stat) for name, stat in files.items() if name not in ignored]
-    for parts, stat in sorted(found):
-        yield "/".join((folder, *parts)), tuple(filter(None, parts[:-1])), stat
+def walk_objects(folder: str, closed: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], Stat]]:
+    """The address, folders and stat of each object that is in no hidden or `closed` folder, in a disk's order."""
+    for parts, stat in sorted((key.split("/"), stat) for key, stat in objects.walk(folder).items()):
+        address, folders = "/".join((folder, *parts)), tuple(filter(None, parts[:-1]))
+        if not address.startswith(closed) and not any(map(is_hidden, folders)):
+            yield address, folders, stat

@@ -133,3 +133,14 @@ def test_folders_of_any_depth_are_walked(tmp_path):
         assert names(tmp_path, ".") == ["d/" * 1100 + "a.mp4"]
     finally:  # Python's own clean-up is recursive.
         subprocess.run(["rm", "-rf", tmp_path / "d"], check=True)
+
+
+def test_a_build_publishes_nothing_while_a_class_folder_is_empty(tmp_path):
+    fill(tmp_path / "in/cat", [0, 1])
+    fill(tmp_path / "in/dog", [2, 3])
+    first = build(tmp_path)
+    unmount(tmp_path / "in/cat")
+    with pytest.raises(ConfigError, match="in/cat held sources"):
+        build(tmp_path)
+    assert len(first.samples) == 4
+    assert len(build(tmp_path, exclude=["cat"]).samples) == 2

@@ -83,13 +83,13 @@ def test_every_video_in_a_folder_has_a_row(tmp_path_factory, files):
 def test_a_live_photos_movie_is_a_sidecar_among_images(tmp_path):
     make(tmp_path, "IMG_1.HEIC", "IMG_1.MOV", ".ipynb_checkpoints/a.png")
     found = listing(tmp_path, ".", suffixes=IMAGE_SUFFIXES)
-    assert ([source.name for source in found.sources], found.skipped) == (["IMG_1.HEIC"], [])
+    assert ([source.name for source in found.sources], skipped(found)) == (["IMG_1.HEIC"], {})
 
 
 def test_a_file_named_outright_is_a_source_whatever_its_suffix(tmp_path):
     make(tmp_path, "a.mp4", "b.raw")
     found = listing(tmp_path, ".", "b.raw")
-    assert ([source.name for source in found.sources], found.skipped) == (["a.mp4", "b.raw"], [])
+    assert ([source.name for source in found.sources], skipped(found)) == (["a.mp4", "b.raw"], {})
 
 
 def test_links_are_followed_loops_end_and_what_cannot_be_opened_fails_by_name(tmp_path):
@@ -265,7 +265,7 @@ def test_globs_match_what_pythons_glob_does(tree, folders, file):
 def test_excluded_files_are_skipped_with_the_pattern(tmp_path, pattern, excluded):
     make(tmp_path / "project", "v/a.mp4", "v/drafts/b.MOV", "v/c [x].mp4")
     found = listing(tmp_path / "project", "v", exclude=[pattern])
-    assert found.skipped == [(name, f"excluded by {pattern!r}") for name in excluded]
+    assert skipped(found) == dict.fromkeys(excluded, f"excluded by {pattern!r}")
     assert len(found.sources) == 3 - len(excluded)
 
 
@@ -289,7 +289,7 @@ def test_a_list_holds_any_entry_and_its_paths_start_beside_it(tmp_path):
         "https://h.test/x?token=***",
     ]
     assert found.sources[-1].url == "https://u:pw@h.test/x?token=1"
-    assert [name for name, _ in found.skipped] == ["https://h.test/watch?v=bad"]
+    assert list(skipped(found)) == ["https://h.test/watch?v=bad"]
 
 
 @pytest.mark.parametrize(

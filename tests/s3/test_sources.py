@@ -20,6 +20,9 @@ TREE = [
     "v/a/b #1 100%+é.mp4",
     "v/.cache/x.mp4",
     "v/b.xyz",
+    "v/...c.mp4",
+    "v/a.f137.mp4",
+    *(f"v/published/{name}" for name in ("sources.parquet", "card.md", "card.html", "x/y.mp4")),
     "v/b[1].mp4",
     "v2/d.mp4",
 ]
@@ -42,7 +45,9 @@ def test_a_bucket_is_listed_as_the_same_files_on_a_disk_are(lab, prefix):
             (each.name.removeprefix(f"{prefix.url}/"), each.size, each.folders, each.label)
             for each in found.sources
         ]
-        return sources, [(name.removeprefix(f"{prefix.url}/"), reason) for name, reason in found.skipped]
+        return sources, [
+            (row.name.removeprefix(f"{prefix.url}/"), row.problem) for row in found.rows if row.skipped
+        ]
 
     for entry in (
         "v",

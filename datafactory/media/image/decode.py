@@ -63,7 +63,6 @@ class Picture:
         if not data:
             raise BadInput("the file is empty")
         self._data = data
-        self.warning: str | None = None
         self._plain = _plain_jpeg(data)
         self.orientation = 1 if self._plain else _orientation(self._image)
         self._stored_size = self._plain[0] if self._plain else Size(self._image.height, self._image.width)
