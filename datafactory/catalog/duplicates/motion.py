@@ -52,9 +52,10 @@ class Timeline:
         self.segments = _liveliest_segments(self.activity)
         """The ticks by which the video is sought in others. Each stands for an equal part of it."""
         totals = np.array([self.activity[each.start : each.stop].sum() for each in self.segments])
-        self.moves_clearly = bool(totals.max() >= _CLEARLY_MOVING_TICKS)
+        clear = _clear_motion(self.ticks)
+        self.moves_clearly = bool(totals.max() >= clear)
         self.moving_ticks = float(totals.sum())
-        least = _CLEARLY_MOVING_TICKS if self.moves_clearly else _FAINTLY_MOVING_TICKS
+        least = clear if self.moves_clearly else _FAINTLY_MOVING_TICKS
         self.moving = [each for each, total in zip(self.segments, totals, strict=True) if total >= least]
         """The segments in which something moves. Faint motion, which may be noise, counts if there is no other."""
         self.outline = outlines(np.median(middles, axis=0, keepdims=True).astype(np.uint8))[0]
@@ -64,7 +65,7 @@ class Timeline:
         """Whether it has a stretch of about this length without clear motion."""
         totals, length = np.cumsum(np.append(0, self.activity)), max(ticks * 9 // 10, 1)
         return not self.moves_clearly or bool(
-            (totals[length:] - totals[:-length] < _CLEARLY_MOVING_TICKS).any()
+            (totals[length:] - totals[:-length] < _clear_motion(length)).any()
         )
 
     def pictures(self, times: Floats | Integers) -> Floats:
@@ -180,7 +181,9 @@ def _changes(pictures: Floats) -> Floats:
 def _derivative(count: int) -> Floats:
     ticks = np.arange(count)
     smoothing = _gaussian((ticks[:, None] - ticks) / _SMOOTHING_TICKS)
-    return smoothing[np.minimum(ticks + 1, count - 1)] - smoothing[np.maximum(ticks - 1, 0)]
+    derivative = smoothing[np.minimum(ticks + 1, count - 1)] - smoothing[np.maximum(ticks - 1, 0)]
+    # Smoothing alone would leave next to nothing of the change in a video of two or three frames.
+    return derivative * np.float32(2 / max((derivative @ ticks).max(), 0.1))
 
 
 def _gaussian(distances: NDArray[np.floating]) -> Floats:
@@ -205,6 +208,11 @@ def _low_frequencies(changes: Floats) -> Floats:
     centred = changes - changes.mean(axis=(1, 2), keepdims=True)
     vectors = cosines @ centred @ cosines.T * np.sqrt(np.hypot(frequencies, frequencies[:, None]))
     return vectors / (np.linalg.norm(vectors, axis=(1, 2), keepdims=True) + np.float32(1e-3))
+
+
+def _clear_motion(ticks: int) -> float:
+    """The least activity that is no mere noise. A video may have only two or three frames."""
+    return min(_CLEARLY_MOVING_TICKS, ticks / 3)
 
 
 def _liveliest_segments(activity: Floats) -> list[range]:

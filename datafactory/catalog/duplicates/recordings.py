@@ -12,7 +12,7 @@ from datafactory.catalog.duplicates.motion import Alignment, Timeline, align, co
 from datafactory.catalog.groups import Groups
 from datafactory.media.signals import Pictures
 
-VERSION = 3
+VERSION = 4
 Pair = tuple[int, int]
 Candidates = dict[int, list[int]]
 """For each video, others that may hold it, the likeliest first."""
@@ -88,10 +88,10 @@ class _Recordings:
         for pair in copies:
             groups.join(*pair)
         leaders, self.groups = np.unique(groups.leaders(), return_inverse=True)
-        outlines = np.stack([timelines[leader].outline for leader in leaders])
-        ticks = np.array([timelines[leader].moving_ticks for leader in leaders])
-        self._weights = np.clip((ticks / _BRIEF_TICKS) ** 2, 0.1, 1)
-        self._index = Index(outlines, np.arange(len(leaders)), beat)
+        firsts = [timelines[leader] for leader in leaders]
+        motion = np.array([each.moving_ticks / min(each.ticks, _BRIEF_TICKS) for each in firsts])
+        self._weights = np.clip(motion**2, 0.1, 1)
+        self._index = Index(np.stack([each.outline for each in firsts]), np.arange(len(leaders)), beat)
 
     def count_like(self, a: int, b: int) -> float:
         """These two videos, and the other groups that show their scene, up to a few dozen.
