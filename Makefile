@@ -34,7 +34,7 @@ test-s3: $(VENV)/.installed-dev
 # About an hour and a half, on a quiet machine. DATAFACTORY_CORPUS and WRAP are explained in docs/benchmarks.md.
 bench: $(VENV)/.installed-bench
 	for name in video_signals video_reader video_scale clip_loader images_read images_photos images_scale \
-		images_million sequences duplicates commands; do $(BIN)/python -m benchmarks.$$name || exit; done
+		images_million sequences duplicates fixed_camera commands; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.images_scale --repeats
 	$(BIN)/python -m benchmarks.video_build --cases all
 	$(BIN)/python -m benchmarks.extraction --long

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from benchmarks.harness import WORK, corpus, report
 from datafactory.catalog.duplicates.neighbours import STILLS
-from datafactory.catalog.duplicates.search import find_copies
+from datafactory.catalog.duplicates.search import match_scenes
 from datafactory.config import load_project
 from datafactory.engine.session import Session
 from datafactory.images import read_examples
@@ -186,10 +186,10 @@ def score(name: str, table) -> None:
 
 
 def speed(count: int) -> None:
-    """Fingerprints with the spectrum of natural pictures, a tenth of which are noisy copies."""
+    """Thumbnails with the spectrum of natural pictures, a tenth of which are noisy copies."""
     random, frequencies = np.random.default_rng(0), np.fft.fftfreq(32)
     falloff = 1 / (np.hypot(frequencies[:, None], frequencies[:17]) + 0.03)
-    prints = np.concatenate(
+    thumbnails = np.concatenate(
         [
             (128 + 9 * np.fft.irfft2(np.fft.rfft2(random.normal(size=(1000, 32, 32))) * falloff))
             .clip(8, 247)
@@ -197,9 +197,11 @@ def speed(count: int) -> None:
             for _ in range(count // 1000)
         ]
     )
-    prints[-count // 10 :] = prints[: count // 10] + random.integers(0, 4, (count // 10, 32, 32), np.uint8)
+    thumbnails[-count // 10 :] = thumbnails[: count // 10] + random.integers(
+        0, 4, (count // 10, 32, 32), np.uint8
+    )
     started = time.perf_counter()
-    pairs = find_copies(prints, np.ones(count, np.int64), np.ones(count, np.float32), STILLS)
+    pairs = match_scenes(thumbnails, np.ones(count, np.int64), np.ones(count, np.float32), STILLS).pairs
     report(
         f"search among {count:,} items ({len(pairs) // 2:,} pairs)",
         time.perf_counter() - started,

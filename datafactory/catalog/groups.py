@@ -13,24 +13,3 @@ def connected(count: int, pairs: Rows) -> Rows:
         while not np.array_equal(first, further := first[first]):
             first = further
     return first
-
-
-class Groups:
-    """Positions that can be joined. A group is known by its first position."""
-
-    def __init__(self, count: int) -> None:
-        self._leader = list(range(count))
-
-    def find(self, item: int) -> int:
-        leader = self._leader
-        while leader[item] != item:
-            leader[item] = item = leader[leader[item]]
-        return item
-
-    def join(self, one: int, other: int) -> None:
-        low, high = sorted((self.find(one), self.find(other)))
-        self._leader[high] = low
-
-    def leaders(self) -> list[int]:
-        """Each item's group."""
-        return list(map(self.find, range(len(self._leader))))

@@ -5,11 +5,11 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from datafactory.catalog.duplicates.neighbours import STILLS
-from datafactory.catalog.duplicates.search import find_copies
+from datafactory.catalog.duplicates.search import match_scenes
 from datafactory.dataset import run_checks
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.receipt import read_receipt
-from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, watermarked, write_video
+from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, speaker, watermarked, write_video
 
 HALVES = {"splits": {"train": 0.5, "val": 0.5}}
 VIDEO = {"episode_frames": 16, "duplicates": "group", **HALVES}
@@ -99,6 +99,24 @@ def test_takes_before_a_fixed_camera_stay_apart_and_their_edited_copies_are_foun
     assert groups(lab) == sorted(expected)
 
 
+def test_only_videos_that_look_alike_have_their_frames_read_again(lab):
+    videos(lab, a=pan(0), b=pan(1), c=pan(2))
+    lab.configure(**VIDEO).build()
+    assert not list(lab.folder.rglob("*.grey"))
+    videos(lab, d=[*map(cropped, pan(0))])
+    lab.build()
+    assert [each.stat().st_size for each in lab.folder.rglob("*.grey")] == [48 * 32 * 32] * 2
+
+
+def test_a_cropped_copy_is_found_in_a_crowd_of_takes_in_ready_made_splits(lab):
+    for take in range(24):
+        videos(lab, **{f"{'val' if take < 4 else 'train'}/talk/{take}": recording(speaker, take, 3)})
+    videos(lab, **{"train/talk/copy": [*map(cropped, recording(speaker, 0, 3))]})
+    ((name, reason),) = lab.configure(episode_frames=15, duplicates="group", labels="folders").build().skipped
+    assert name == "videos/train/talk/copy.mp4"
+    assert "near-duplicate of videos/val/talk/0.mp4" in reason
+
+
 def test_dropping_keeps_the_longest_copy(lab):
     videos(lab, a_part=pan(0, 96)[20:60], whole=pan(0, 96))
     assert lab.configure(episode_frames=16, duplicates="drop").build().skipped == [
@@ -152,7 +170,7 @@ def test_copies_are_found_among_enough_pictures_to_need_an_index_and_with_any_nu
     )
     ones = np.ones(len(thumbnails), np.int64)
     alone, shared = (
-        find_copies(thumbnails, ones, ones.astype(np.float32), STILLS, threads) for threads in (1, 3)
+        match_scenes(thumbnails, ones, ones.astype(np.float32), STILLS, threads).pairs for threads in (1, 3)
     )
     assert alone == shared
     assert all(abs(a - b) == 4000 for a, b in alone) and len({min(pair) for pair in alone}) >= 95

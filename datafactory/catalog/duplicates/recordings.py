@@ -9,7 +9,7 @@ import numpy as np
 
 from datafactory.catalog.duplicates.index import Index
 from datafactory.catalog.duplicates.motion import Alignment, Timeline, align, compare
-from datafactory.catalog.groups import Groups
+from datafactory.catalog.groups import connected
 from datafactory.media.signals import Pictures
 
 VERSION = 4
@@ -81,13 +81,9 @@ def same_recordings(
 class _Recordings:
     """Videos grouped by the copies that are known so far."""
 
-    def __init__(
-        self, timelines: Sequence[Timeline], copies: Iterable[Pair], beat: Callable[[], None]
-    ) -> None:
-        groups = Groups(len(timelines))
-        for pair in copies:
-            groups.join(*pair)
-        leaders, self.groups = np.unique(groups.leaders(), return_inverse=True)
+    def __init__(self, timelines: Sequence[Timeline], copies: list[Pair], beat: Callable[[], None]) -> None:
+        groups = connected(len(timelines), np.array(copies, np.intp).reshape(-1, 2))
+        leaders, self.groups = np.unique(groups, return_inverse=True)
         firsts = [timelines[leader] for leader in leaders]
         motion = np.array([each.moving_ticks / min(each.ticks, _BRIEF_TICKS) for each in firsts])
         self._weights = np.clip(motion**2, 0.1, 1)

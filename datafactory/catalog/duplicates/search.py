@@ -1,4 +1,4 @@
-"""Which sources are near-duplicates of which, from their thumbnails."""
+"""Which sources show the same scenes, from their thumbnails. For images, that makes them near-duplicates."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,18 +21,6 @@ class SceneMatches(NamedTuple):
     """`(a, b)` where most of the scenes of `a` are also in `b`."""
     look_alikes: list[int]
     """The sources most of whose scenes are in others, be it one or many, and those others."""
-
-
-def find_copies(
-    thumbnails: Pictures,
-    counts: Integers,
-    durations: Floats,
-    tolerance: Tolerance,
-    threads: int = 1,
-    beat: Callable[[], None] = lambda: None,
-) -> list[tuple[int, int]]:
-    """Pairs `(a, b)` of sources where most of what `a` shows is also in `b`, as far as thumbnails can tell."""
-    return match_scenes(thumbnails, counts, durations, tolerance, threads, beat).pairs
 
 
 def match_scenes(
