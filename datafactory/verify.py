@@ -1,4 +1,4 @@
-"""Whether published files, and the sources they came from, still hold the same bytes."""
+"""Whether the sources of a published version still hold the same bytes."""
 
 import os
 import re
@@ -21,7 +21,6 @@ from datafactory.storage.bucket.transfers import Copies
 from datafactory.storage.files import sha256_of_each, walk_files
 from datafactory.storage.layout import SOURCES, Layout, downloads_of
 from datafactory.storage.receipt import Check
-from datafactory.storage.repair import files_intact as files_intact
 
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 

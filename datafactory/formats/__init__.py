@@ -1,6 +1,6 @@
 """The stored layouts. Each is a folder here with a `format.py`, and has its name in `NAMES`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -24,6 +24,9 @@ class Reader(Protocol):
 
 class Format(Protocol):
     """What a `format.py` defines. `path` is one split's file or folder."""
+
+    write: Callable[..., None]
+    """Takes `path`, and then the data in the form that suits this layout."""
 
     def open(self, path: Path, version: int | None = None) -> Reader:
         """`version` is the Lance version of a table. Other formats have none."""

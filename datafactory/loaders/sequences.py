@@ -9,7 +9,6 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
-from datafactory.dataset import Split
 from datafactory.kinds.sequences.reader import Fold, Sample
 from datafactory.loaders.draws import checked_index
 from datafactory.loaders.process import PerProcess
@@ -41,7 +40,7 @@ class SequenceDataset(Dataset[Sample]):
         version: int | None = None,
     ) -> None:
         self._fold = fold = Fold(path, modalities, normalize, version)
-        published = Split(path, version).dataset
+        published = fold.split.dataset
         self.version = published.version if published else fold.version
         self._table = PerProcess(fold.reopen)
         self.vocabularies, self.classes = fold.vocabularies, fold.description.classes

@@ -17,7 +17,6 @@ from datafactory.media.signals import SIGNALS
 from datafactory.report import choosing
 from datafactory.report.description import Table
 from datafactory.report.sheets import contact_sheet
-from datafactory.storage.receipt import Receipt
 
 Item = dict[str, Any]
 Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
@@ -25,7 +24,7 @@ Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
 
 
 class Contents(ABC):
-    """The items of one published version: its episodes, samples or segments."""
+    """Draws and describes the items of one published version: its episodes, samples or segments."""
 
     UNIT: ClassVar[str]
     FILE: ClassVar[str]
@@ -42,8 +41,8 @@ class Contents(ABC):
     LEGEND: ClassVar[str] = ""
     """How to read a picture, where that is not plain."""
 
-    def __init__(self, folder: Path, receipt: Receipt, dataset: Dataset | None = None) -> None:
-        self.folder, self.receipt, self.dataset = folder, receipt, dataset or Dataset(folder, receipt)
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.receipt = dataset, dataset.receipt
 
     @abstractmethod
     def read(self) -> pa.Table:

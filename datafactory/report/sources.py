@@ -1,6 +1,6 @@
 """The card's sections on the sources: what went in, and why anything was left out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ STATUSES = ("stored", "skipped", "failed")
 _MOST_REASONS, _MOST_TYPES = 12, 12
 _LISTED_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
 _SOURCE_COLUMNS = ("source", "used_as", "bytes", "status", "split", "label", "codec", "rate", "episodes")
-_HEADINGS = {
+_HEADINGS: dict[str, str] = {
     Reason.EXCLUDED: "listed under `exclude`",
     Reason.UNKNOWN_TYPE: "not a type of file that this kind reads",
     Reason.TEMPORARY_FILE: "a temporary or unfinished file",
@@ -81,8 +81,7 @@ def left_out(contents: Contents, sources: pa.Table, filtered: pa.Table | None) -
         *_grouped(having("skipped"), "skipped", "source", SOURCES),
     ]
     if filtered:
-        headings = {name: f"{name} is outside the filter's range" for name in filtered.column_names}
-        groups += _grouped(_named(filtered), "filtered", contents.UNIT, FILTERED, headings)
+        groups += _grouped(_named(filtered), "filtered", contents.UNIT, FILTERED)
     for file, unit, table in contents.dropped():
         groups += _grouped(table, "dropped", unit, file)
     whole = not groups
@@ -107,19 +106,23 @@ def _with_examples(groups: list[tuple[LeftOut, pa.Table]]) -> list[LeftOut]:
     return [replace(reason, examples=own) for (reason, _), own in zip(groups, examples, strict=True)]
 
 
-def _grouped(
-    table: pa.Table, status: str, unit: str, file: str, headings: Mapping[Any, str] = _HEADINGS
-) -> Iterator[tuple[LeftOut, pa.Table]]:
+def _grouped(table: pa.Table, status: str, unit: str, file: str) -> Iterator[tuple[LeftOut, pa.Table]]:
     """The rows of `name`, `reason` and `code`, code by code, the commonest first."""
     codes = _most_common(table["code"])
     for code in codes[:_MOST_REASONS]:
         own = table.filter(pc.equal(table["code"], code))
-        heading = headings.get(code) or code.replace("_", " ") or "various reasons"
-        summary = own["reason"][0].as_py() if len(own["reason"].unique()) == 1 else heading
-        yield LeftOut(status, summary, len(own), unit, file, ()), own
+        yield LeftOut(status, _heading(status, code, own["reason"]), len(own), unit, file, ()), own
     if rare := codes[_MOST_REASONS:]:
         rest = table.filter(pc.is_in(table["code"], pa.array(rare)))
         yield LeftOut(status, "other reasons", len(rest), unit, file, ()), rest
+
+
+def _heading(status: str, code: str, reasons: pa.ChunkedArray) -> str:
+    if status == "filtered" and code:  # The code of a filtered item is its signal.
+        return f"{code} is outside the filter's range"
+    if len(reasons.unique()) == 1:
+        return reasons[0].as_py()
+    return _HEADINGS.get(code) or code.replace("_", " ") or "various reasons"
 
 
 def _codes(table: pa.Table, column: str) -> pa.ChunkedArray:

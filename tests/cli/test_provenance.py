@@ -10,7 +10,8 @@ import pytest
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.storage import locks
 from datafactory.storage.layout import Layout
-from datafactory.verify import files_intact, sources_intact
+from datafactory.storage.repair import files_intact
+from datafactory.verify import sources_intact
 from tests.faults.running import contents
 from tests.projects import Lab, snapshot
 

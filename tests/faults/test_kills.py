@@ -17,7 +17,7 @@ from datafactory.demo import make_demo
 from datafactory.engine.session import Session
 from datafactory.storage.cache import Cache
 from datafactory.storage.layout import Layout
-from datafactory.verify import files_intact
+from datafactory.storage.repair import files_intact
 from tests.faults.running import Running, contents, wait_for
 
 CHANGES = {"video": {"jpeg_quality": 70}, "images": {"sizes": [32, 48]}, "sequences": {"collapse": ["max"]}}

@@ -14,7 +14,7 @@ from datafactory.errors import DataFactoryError
 from datafactory.images import read_examples
 from datafactory.sequences import read_csd
 from datafactory.storage.receipt import read_receipt
-from datafactory.verify import files_intact
+from datafactory.storage.repair import files_intact
 from tests.video.clips import read_number
 
 NAMES = ("walks", "colours", "talks")

@@ -13,7 +13,7 @@ from datafactory.kinds.images.published import audit
 from datafactory.kinds.images.stores import class_balance
 from datafactory.report.contents import contents_of
 from tests.images.datasets import build, fill
-from tests.images.pictures import encode, noise
+from tests.images.pictures import encode, noise, save
 from tests.ingest.server import Server
 
 
@@ -119,3 +119,14 @@ def test_a_real_record_made_by_tensorflow_is_described(corpus, tmp_path):
     assert all(check.passed for check in foreign.audit())
     (tmp_path / "cut.record").write_bytes(path.read_bytes()[:-9])
     assert not formats.foreign(tmp_path / "cut.record").audit()[0].passed
+
+
+def test_an_emptied_class_is_named_with_its_cause_and_only_the_remedy_for_that(tmp_path):
+    fill(tmp_path / "in/day", range(3))
+    save(tmp_path / "in/night/1.png", noise(8, 8, 9) // 32)
+    (failed,) = [
+        check for check in build(tmp_path, filter={"drop": "dark"}).receipt.checks if not check.passed
+    ]
+    assert failed.name == "classes_in_train" and "for 'night', since" in failed.detail
+    assert "in/night/1.png: filtered: brightness" in failed.detail
+    assert "loosen `filter`" in failed.detail and "duplicates" not in failed.detail

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.images import datasets as images
+from tests.images.pictures import save
 from tests.report.reading import (
     COLOURS,
     FILES,
@@ -76,11 +77,24 @@ def test_everything_left_out_is_named_with_its_reason(built):
     ]
     ((name, reason),) = listed("photos")
     assert name == "photos/flat/black.png"
-    assert re.fullmatch(r"filtered 1 sample (filtered: )?brightness 0\.0\d+ is below 0\.1", reason)
+    assert reason == "filtered 1 sample brightness is outside the filter's range"
     assert listed("talks") == [
-        ("faceless", "dropped 1 video the video is missing from face"),
-        ("faceless", "dropped 1 video the video is missing from labels"),
+        ("faceless", "dropped 1 video the video is missing from face; the video is missing from labels"),
         ("a[1] of labels", "dropped 1 row it has zero length"),
+    ]
+
+
+def test_reasons_with_different_words_are_grouped_by_code_and_by_signal(tmp_path):
+    images.fill(tmp_path / "in", range(3))
+    for level in (0, 9, 245, 255):
+        save(tmp_path / f"in/flat{level}.png", np.full((8, 8, 3), level, np.uint8))
+    (tmp_path / "in/text.png").write_text("text")
+    (tmp_path / "in/cut.png").write_bytes((tmp_path / "in/0.png").read_bytes()[:-60])
+    folder = images.build(tmp_path, max_failed=2, filter={"brightness": [0.2, 0.8]}).folder
+    write_cards(tmp_path)
+    assert [words(each[0]) for each in section(page(folder), "what-was-left-out").iter("details")] == [
+        "failed 2 sources the content cannot be decoded",
+        "filtered 4 samples brightness is outside the filter's range",
     ]
 
 

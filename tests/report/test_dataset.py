@@ -10,6 +10,7 @@ from pathlib import Path
 import lance
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import zarr
 from PIL import Image
@@ -20,6 +21,7 @@ from datafactory.errors import BadInput, ConfigError
 from datafactory.storage.versions import is_held
 from tests.images import datasets as images
 from tests.images.pictures import noise
+from tests.upgrade.test_release import build, inputs, unpack
 from tests.video.clips import read_number
 
 FILES = {"walks": "episodes", "photos": "samples", "talks": "segments"}
@@ -163,3 +165,29 @@ def test_libraries_are_imported_only_when_they_are_needed(built):
     )
     output = subprocess.check_output([sys.executable, "-c", script, built / "data/walks"], text=True)
     assert output.splitlines() == ["", "", "lance numpy pyarrow"]
+
+
+@pytest.mark.parametrize("name", ["walks", "photos"])
+def test_a_dataset_of_the_earlier_release_has_the_ids_that_a_new_build_stores(tmp_path, pool, name):
+    project = unpack(tmp_path)
+    old = df.open(project / "data" / name)
+    assert "id" not in old.table(f"{FILES[name]}.parquet").column_names
+    read = {each: old.read(each) for each in ids(old)}
+    shutil.rmtree(project / "data"), (project / "datafactory.lock").unlink()  # So the rows get other splits.
+    build(project, name, pool)
+    new = df.open(project / "data" / name)
+    assert set(new.table(f"{FILES[name]}.parquet")["id"].to_pylist()) == set(read)
+    assert all(np.abs(new.read(each).astype(int) - pixels).mean() < 2 for each, pixels in read.items())
+
+
+@pytest.mark.parametrize("name", ["boxes", "shuffled", "spans"])
+def test_ids_are_derived_from_the_other_columns_as_a_build_derives_them(tmp_path, pool, name):
+    build((project := inputs(tmp_path)) / "more.yaml", name, pool)
+    folder = shutil.copytree(project / "data" / name, tmp_path / "copy")
+    file, stored = (
+        folder / ("episodes.parquet" if name == "spans" else "samples.parquet"),
+        df.open(folder).items,
+    )
+    pq.write_table(stored.drop_columns("id"), file)
+    derived = df.open(folder).items
+    assert (derived.schema, derived["id"]) == (stored.schema, stored["id"])

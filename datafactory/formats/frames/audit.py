@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import simplejpeg
 from numpy.typing import NDArray
 
-from datafactory.formats.checks import SAMPLED, AuditFailed, Foreign, audit_disjoint, evenly_spaced, run_check
-from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
+from datafactory.formats.checks import SAMPLED, AuditFailed, audit_disjoint, evenly_spaced, run_check
+from datafactory.formats.frames.schema import EPISODES, SCHEMA
 from datafactory.storage.receipt import Check
-from datafactory.storage.tables import is_table, open_table
+from datafactory.storage.tables import open_table
 
 
 class _Table:
@@ -43,17 +43,6 @@ def audit_tables(
         run_check("rows_in_order", lambda: _rows_in_order(tables, lengths)),
         run_check("frames_decode", lambda: _frames_decode(tables)),
     ]
-
-
-def foreign_table(path: Path) -> Foreign | None:
-    """Any Lance table, as `inspect` and `verify` show it."""
-    if not is_table(path):
-        return None
-    table = open_table(path)
-    facts = {"rows": table.count_rows(), "fragments": len(table.get_fragments()), "version": table.version}
-    if "episode_idx" in table.schema.names:
-        facts["episodes"] = len(table.to_table(columns=["episode_idx"])["episode_idx"].unique())
-    return Foreign(facts, column_types(table.schema), lambda: audit_tables([path]))
 
 
 def audit_dataset(folder: Path, splits: Sequence[str]) -> list[Check]:

@@ -1,4 +1,4 @@
-"""Reading and auditing a Lance table with a JPEG for each frame."""
+"""The format of a Lance table with a JPEG for each frame."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,10 +8,12 @@ import simplejpeg
 
 from datafactory.errors import BadInput
 from datafactory.formats import Item
+from datafactory.formats.checks import Foreign
 from datafactory.formats.frames.audit import audit_tables
-from datafactory.formats.frames.audit import foreign_table as foreign  # noqa: F401
+from datafactory.formats.frames.schema import column_types
+from datafactory.formats.frames.write import write as write
 from datafactory.storage.receipt import Check
-from datafactory.storage.tables import open_table
+from datafactory.storage.tables import is_table, open_table
 
 _FRAMES_AT_ONCE = 128
 
@@ -45,3 +47,14 @@ def open(path: Path, version: int | None = None) -> FrameReader:
 
 def audit(path: Path) -> list[Check]:
     return audit_tables([path])
+
+
+def foreign(path: Path) -> Foreign | None:
+    """Any Lance table, as `inspect` and `verify` show it."""
+    if not is_table(path):
+        return None
+    table = open_table(path)
+    facts = {"rows": table.count_rows(), "fragments": len(table.get_fragments()), "version": table.version}
+    if "episode_idx" in table.schema.names:
+        facts["episodes"] = len(table.to_table(columns=["episode_idx"])["episode_idx"].unique())
+    return Foreign(facts, column_types(table.schema), lambda: audit(path))

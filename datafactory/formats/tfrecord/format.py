@@ -1,4 +1,4 @@
-"""Reading and auditing a TFRecord file of images."""
+"""The format of a TFRecord file of images."""
 
 from collections import Counter
 from pathlib import Path
@@ -15,6 +15,7 @@ from datafactory.formats.tfrecord.records import (
     example_pixels,
     read_examples,
     record_offsets,
+    write_examples,
 )
 from datafactory.media.image.decode import Picture
 from datafactory.media.image.geometry import Rect, Size, fit_to
@@ -22,6 +23,8 @@ from datafactory.storage.receipt import Check
 
 _MOST_CLASSES = 20
 _TYPE_NAMES = {int: "int64", float: "float32", bytes: "bytes"}
+
+write = write_examples
 
 
 class RecordReader:

@@ -1,4 +1,4 @@
-"""Reading and auditing a Zarr group of `images` and `labels`."""
+"""The format of a Zarr group of `images` and `labels`."""
 
 from pathlib import Path
 
@@ -6,8 +6,11 @@ import numpy as np
 
 from datafactory.formats import Item
 from datafactory.formats.checks import SAMPLED, AuditFailed, Foreign, evenly_spaced, run_check
-from datafactory.formats.zarr.store import ZarrSplit
+from datafactory.formats.zarr.store import ZarrSplit, create_split
 from datafactory.storage.receipt import Check
+
+write = create_split
+"""It leaves the pixels to `shards.write_shard`, so that workers write them side by side."""
 
 
 class ZarrReader:

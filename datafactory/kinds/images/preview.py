@@ -43,7 +43,9 @@ class Samples(Contents):
 
     def usage(self) -> str:
         store, splits = max(self._stores, key=lambda store: store.format == "zarr"), self.receipt.splits
-        path = str(self.folder / store.name(max(splits, key=lambda split: splits[split]["samples"])))
+        path = str(
+            self.dataset.published / store.name(max(splits, key=lambda split: splits[split]["samples"]))
+        )
         if store.format == "zarr":
             return (
                 "from datafactory.loaders import ImageDataset\n"

@@ -53,4 +53,4 @@ def read(dataset: Dataset, item: Item, size: str | None) -> np.ndarray:
 def contents(dataset: Dataset) -> "Contents":
     from datafactory.kinds.images.preview import Samples
 
-    return Samples(dataset.published, dataset.receipt, dataset)
+    return Samples(dataset)

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from PIL import Image
 
+from datafactory.dataset import Dataset
 from datafactory.formatting import some
 from datafactory.kinds.sequences import describe, traced
 from datafactory.kinds.sequences.audit import read_description
@@ -22,7 +21,6 @@ from datafactory.kinds.sequences.segments import Rows, Segments
 from datafactory.kinds.sequences.timeline import draw_timeline
 from datafactory.report.contents import Contents, Details, Item
 from datafactory.report.description import MOST_ROWS, Table
-from datafactory.storage.receipt import Receipt
 from datafactory.storage.tables import open_table
 
 _MOST_LABELS = 7
@@ -34,9 +32,9 @@ class AlignedSegments(Contents):
     UNIT, FILE, CELL, COLUMNS, TYPICAL_ROWS, STILL_SECONDS = "segment", SEGMENTS, (960, 480), 1, 2, 3.0
     LEGEND = "Each lane is a modality. Colour is a value's rank within its dimension, from blue to yellow."
 
-    def __init__(self, folder: Path, receipt: Receipt) -> None:
-        super().__init__(folder, receipt)
-        self._description = read_description(folder)
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self._description = read_description(dataset.path)
 
     def read(self) -> pa.Table:
         table = self._columns("split", "index", "video_id", "id", "start", "end", "rows")
@@ -76,10 +74,10 @@ class AlignedSegments(Contents):
         return describe.column_types(self._description)
 
     def usage(self) -> str:
-        return describe.usage(self.folder, self.receipt)
+        return describe.usage(self.dataset.published, self.receipt)
 
     def details(self) -> Details:
-        return describe.details(self.folder, self.receipt) | traced.details(self.folder)
+        return describe.details(self.dataset.path, self.receipt) | traced.details(self.dataset.path)
 
     def figures(self) -> dict[str, object]:
         counts = self.receipt.counts
@@ -97,17 +95,16 @@ class AlignedSegments(Contents):
         ]
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:
-        table = pq.ParquetFile(self.folder / DROPPED).read(use_threads=False)
+        table = self.dataset.table(DROPPED)
         codes = "reason_code" if "reason_code" in table.column_names else "reason"  # Release 0.2.0 had none.
         videos, rows = (table.filter(test(table["row"])) for test in (pc.is_null, pc.is_valid))
         numbers = rows["row"].cast(pa.string())
         names = pc.binary_join_element_wise(rows["video_id"], "[", numbers, "] of ", rows["modality"], "")
+        # A video may have several rows with one code, such as one for each modality that it lacks.
+        videos = pa.table({"name": videos["video_id"], "reason": videos["reason"], "code": videos[codes]})
+        videos = videos.group_by(["name", "code"], use_threads=False).aggregate([("reason", "list")])
         return [
-            (
-                DROPPED,
-                "video",
-                pa.table({"name": videos["video_id"], "reason": videos["reason"], "code": videos[codes]}),
-            ),
+            (DROPPED, "video", videos.append_column("reason", pc.binary_join(videos["reason_list"], "; "))),
             (DROPPED, "row", pa.table({"name": names, "reason": rows["reason"], "code": rows[codes]})),
         ]
 
@@ -119,13 +116,16 @@ class AlignedSegments(Contents):
         return [[draw_timeline(self._segment(row), self._description)] for row in rows]
 
     def cover(self) -> Image.Image:
-        with Image.open(self.folder / TIMELINE) as picture:
+        with Image.open(self.dataset.path / TIMELINE) as picture:
             return picture.copy()
 
     @cached_property
     def _tables(self) -> dict[str, lance.LanceDataset]:
-        stored = [split for split in self.receipt.splits if f"{split}.lance" in self.receipt.outputs]
-        return {split: open_table(self.folder / f"{split}.lance") for split in stored}
+        return {
+            split: open_table(self.dataset.path / name, self.dataset.lance_version(name))
+            for split in self.receipt.splits
+            if (name := f"{split}.lance") in self.receipt.outputs
+        }
 
     @property
     def _label_names(self) -> list[str]:

@@ -46,4 +46,4 @@ def read(dataset: Dataset, item: Item, size: str | None) -> dict[str, Any]:
 def contents(dataset: Dataset) -> "Contents":
     from datafactory.kinds.sequences.preview import AlignedSegments
 
-    return AlignedSegments(dataset.published if dataset.is_newest() else dataset.path, dataset.receipt)
+    return AlignedSegments(dataset)

@@ -9,13 +9,13 @@ import lance
 import numpy as np
 import pyarrow as pa
 
+from datafactory.dataset import Split
 from datafactory.errors import ConfigError
 from datafactory.kinds.sequences.arrow import Description
 from datafactory.kinds.sequences.layout import Layout
 from datafactory.kinds.sequences.statistics import TRAINING_FOLD
 from datafactory.storage.bucket.path import locate
 from datafactory.storage.tables import open_table, reopener
-from datafactory.storage.versions import Hold, pin
 
 PADDING, UNKNOWN = "<pad>", "<unk>"
 
@@ -32,8 +32,8 @@ class Fold:
         normalize: bool | Sequence[str] = False,
         version: int | None = None,
     ) -> None:
-        self.path, self.version = pin(path, version)
-        self._hold = Hold(self.path)
+        self.split = Split(path, version)
+        self.path, self.version = self.split.path, self.split.lance_version
         if not (self.path / "_versions").is_dir():
             tables = sorted(
                 table.name

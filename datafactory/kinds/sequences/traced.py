@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import datafactory
 from datafactory.config import Project
+from datafactory.dataset import Split
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import AuditFailed
 from datafactory.formatting import some
@@ -20,7 +22,6 @@ from datafactory.storage.layout import SOURCES, published_folder, root_of
 from datafactory.storage.parquet import parquet_rows
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.tables import open_table
-from datafactory.storage.versions import pin
 
 
 def read_frames(
@@ -36,7 +37,7 @@ def read_frames(
     `dataset` is the published folder of the sequences. Give a word's start and end for that word's frames.
     The frames come from the version of the video dataset that this one was built on.
     """
-    folder = pin(dataset, version)[0]
+    folder = datafactory.open(dataset, version).path
     if not (folder / FRAMES).exists():
         raise ConfigError(f"{dataset} has no {FRAMES}. Name a dataset whose modalities come `from` videos.")
     runs = pq.read_table(
@@ -52,10 +53,8 @@ def read_frames(
             steps = on_screen(np.array(run["seconds"]), start_seconds, end_seconds)
             rows |= {run["seconds"][step]: run["first_row"] + step for step in range(steps.start, steps.stop)}
     seconds = sorted(rows)
-    path, lance_version = pin(
-        root_of(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"]
-    )
-    table = open_table(path, lance_version)
+    split = Split(root_of(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"])
+    table = open_table(split.path, split.lance_version)
     found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
     return found.append_column("seconds", pa.array(seconds, pa.float64()))
 

@@ -36,7 +36,7 @@ class Episodes(Contents):
         return column_types(SCHEMA)
 
     def usage(self) -> str:
-        table = self.folder / f"{next(iter(self.receipt.splits))}.lance"
+        table = self.dataset.published / f"{next(iter(self.receipt.splits))}.lance"
         shortest = self.receipt.settings["min_episode_frames"]
         frames, padding = max(min(16, shortest // 2), 1), "" if shortest > 1 else ", pad_short=True"
         return (

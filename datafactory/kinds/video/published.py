@@ -47,4 +47,4 @@ def read(dataset: Dataset, item: Item, size: str | None) -> np.ndarray:
 def contents(dataset: Dataset) -> "Contents":
     from datafactory.kinds.video.preview import Episodes
 
-    return Episodes(dataset.published, dataset.receipt, dataset)
+    return Episodes(dataset)

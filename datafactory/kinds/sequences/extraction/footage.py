@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import datafactory
 from datafactory.catalog.columns import equals, to_hex, update, with_columns
 from datafactory.catalog.identical import skip_identical
 from datafactory.catalog.reasons import Reason
@@ -39,7 +40,6 @@ from datafactory.media.video.index import VideoIndex
 from datafactory.storage.bucket.address import is_s3
 from datafactory.storage.layout import SOURCES, published_folder
 from datafactory.storage.receipt import Receipt, read_receipt
-from datafactory.storage.versions import pin
 
 Stretch = tuple[float, float]
 Content = tuple[str | None, float | None, float | None]
@@ -96,7 +96,7 @@ class Published:
     def read(cls, project: Project, name: str) -> "Published | None":
         folder = published_folder(project, name)
         receipt = read_receipt(folder)
-        return cls(pin(folder, receipt.version)[0], receipt) if receipt else None
+        return cls(datafactory.open(folder, receipt.version).path, receipt) if receipt else None
 
     @property
     def identity(self) -> str:

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+import datafactory as df
+from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
+
+pytestmark = pytest.mark.s3
+
+
+def grow(lab, kind, size):
+    if kind == "video":
+        lab.add(f"{size}.mp4")
+    elif kind == "sequences":
+        lab.write(timed_tables(size)).configure(SEQUENCES)
+    else:
+        lab.write(photos(f"cat/{size}", f"dog/{size}")).configure(IMAGES, formats=[kind])
+    assert lab.build().outcome.published
+
+
+@pytest.mark.parametrize("kind", ["video", "zarr", "tfrecord", "sequences"])
+def test_each_version_in_a_bucket_reads_like_a_local_one_and_verifies(lab, kind):
+    grow(lab, kind, 2)
+    local, first = df.open(lab.locally().out), df.open(lab.url)
+    grow(lab, kind, 3)
+    for dataset in (first, df.open(lab.url, version=1)):
+        assert dataset.items["id"] == local.items["id"]
+        for each in local.items["id"].to_pylist():
+            np.testing.assert_equal(dataset.read(each), local.read(each))
+    newest = df.open(lab.url)
+    assert newest.version == 2 and len(newest.items) > len(first.items)
+    assert [
+        check
+        for each in (first, newest)
+        for check in each.verify(deep=kind != "sequences")
+        if not check.passed
+    ] == []
