@@ -145,9 +145,10 @@ def _read_manifest(table: Path, dataset: lance.LanceDataset) -> bytes:
         f"_versions/{number}.manifest" for number in (f"{2**64 - 1 - dataset.version:020}", dataset.version)
     ]
     if isinstance(table, BucketPath):  # `dataset` may have the address of its data instead.
-        content = next(
-            (table / name for name in names if (table / name).is_file()), table / names[0]
-        ).read_bytes()
+        try:
+            content = (table / names[0]).read_bytes()
+        except FileNotFoundError:
+            content = (table / names[1]).read_bytes()
     else:
         files = dataset.new_file_session()
         name = next(filter(files.contains, names), names[0])

@@ -133,6 +133,19 @@ def test_sources_versions_loaders_and_gc_work_as_in_a_folder(root, kind, tmp_pat
     assert torch.equal(read(f"{root}/out/walks"), read(local.out))
 
 
+def test_a_public_bucket_at_google_is_read_without_a_token(gate, prefix, tmp_path, pool, monkeypatch):
+    for name, value in as_google(gate).items():
+        monkeypatch.setenv(name, value)
+    lab, root = Lab(tmp_path / "lab", pool), f"gs://{OPEN_BUCKET}/{prefix.name}"
+    lab.add("a.mp4")
+    lab.file.write_text(yaml.safe_dump({"root": root, "datasets": {"walks": SMALL_VIDEO}}))
+    lab.build()
+    monkeypatch.setenv("GOOGLE_SKIP_SIGNATURE", "true")
+    tokens = []
+    gate.before = lambda _, headers: tokens.append(headers["Authorization"])
+    assert frames(clips(f"{root}/walks/train.lance")).any() and set(tokens) == {None}
+
+
 def test_a_large_file_moves_in_parts(root, tmp_path):
     (file := tmp_path / "large").write_bytes(content := random.Random(0).randbytes(transfers.PART_BYTES + 9))
     transfers.upload(file, f"{root}/one", "hash")
