@@ -14,13 +14,13 @@ from datafactory.formats.checks import AuditFailed, run_check
 from datafactory.formatting import some
 from datafactory.ingest.hashing import correct_hashes
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.address import is_s3
-from datafactory.storage.bucket.client import BucketError
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.bucket.address import is_bucket_url
+from datafactory.storage.bucket.errors import BucketError
 from datafactory.storage.bucket.transfers import Copies
 from datafactory.storage.files import sha256_of_each, walk_files
 from datafactory.storage.layout import SOURCES, Layout, downloads_of
 from datafactory.storage.receipt import Check
+from datafactory.storage.threads import concurrently
 
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
@@ -37,7 +37,7 @@ class SourceFiles:
 
     def candidates(self, name: str, url: str | None, size_bytes: int) -> list[str]:
         """A download goes by its size, since the stored URL lacks its secrets."""
-        if url and is_s3(url):
+        if url and is_bucket_url(url):
             return self._copy_of(url)
         if url:
             return self._downloads_by_size[size_bytes]
@@ -76,7 +76,7 @@ def _hash_sources(folder: Path, base: Path) -> str:
     files = SourceFiles(folder, base)
     columns = pq.ParquetFile(folder / SOURCES).read(["source", "url", "bytes", "sha256"]).to_pydict()
     hashed = [row for row in dict.fromkeys(zip(*columns.values(), strict=True)) if row[3]]
-    urls = list({url for _, url, _, _ in hashed if is_s3(url)})
+    urls = list({url for _, url, _, _ in hashed if is_bucket_url(url)})
     in_buckets = dict(zip(urls, concurrently(_hash_object, urls), strict=True))
     copies = [[] if url in in_buckets else files.candidates(name, url, size) for name, url, size, _ in hashed]
     on_disk = sha256_of_each(

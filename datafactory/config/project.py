@@ -16,7 +16,7 @@ from datafactory.config.images import ImagesConfig
 from datafactory.config.sequences import SequencesConfig
 from datafactory.config.video import VideoConfig
 from datafactory.errors import ConfigError
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 
 FILE_NAME = "datafactory.yaml"
@@ -30,7 +30,7 @@ KINDS: dict[str, type[DatasetConfig]] = {
 
 class ProjectFile(Model):
     root: Text = "data"
-    """The folder, or `s3://bucket/prefix`, that datasets are published under."""
+    """The folder, or the `s3://`, `gs://` or `az://` address, that datasets are published under."""
     workdir: Text = ".datafactory-work"
     """With a root in a bucket, the local folder for the cache and the run history."""
     cluster: Address | None = None
@@ -49,7 +49,7 @@ class Project:
     cluster: str = LOCAL
     """The address of the Ray cluster that runs the tasks."""
     bucket: str | None = None
-    """`s3://bucket/prefix`, when datasets are published there. `root` is then the local working folder."""
+    """The address in a bucket, when datasets are published there. `root` is then the local working folder."""
 
     @property
     def base(self) -> Path:
@@ -90,11 +90,13 @@ def load_project(file: str | Path | None = None) -> Project:
     document = Document(path)
     top = document.validate(ProjectFile, {} if document.data is None else document.data)
     root = os.environ.get("DATAFACTORY_ROOT") or top.root
-    bucket = str(locate(root)) if is_s3(root) else None
+    bucket = str(locate(root)) if is_bucket_url(root) else None
     key, written = ("workdir", top.workdir) if bucket else ("root", top.root)
     override = os.environ.get(f"DATAFACTORY_{key.upper()}")
     if "://" in (override or written):
-        raise document.error([key], f"must be a folder{'' if bucket else ', or s3://bucket/prefix'}.")
+        raise document.error(
+            [key], f"must be a folder{'' if bucket else ', or an s3://, gs:// or az:// address'}."
+        )
     datasets = {name: _dataset(document, name, settings) for name, settings in top.datasets.items()}
     for name, dataset in datasets.items():
         if fault := dataset.reference_fault(datasets):

@@ -10,7 +10,7 @@ import numpy as np
 
 from datafactory.catalog.reasons import Reason
 from datafactory.formatting import some
-from datafactory.storage.bucket.client import without_secrets
+from datafactory.storage.bucket.errors import without_secrets
 from datafactory.storage.layout import SOURCES
 from datafactory.storage.parquet import parquet_rows
 from datafactory.storage.receipt import Check, Receipt

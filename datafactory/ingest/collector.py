@@ -16,7 +16,7 @@ from datafactory.ingest.folders import printable
 from datafactory.ingest.globs import Exclusions, posix
 from datafactory.ingest.listed import BATCH_ROWS, INODE_MASK, SCHEMA, Listed, Listing, record_batch
 from datafactory.ingest.urls import display_names, public_url, scheme_of, url_key
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.objects import Stat
 
 _COMPARED_AT_ONCE = 100_000
@@ -72,7 +72,7 @@ class Collector:
 
     def name(self, path: str, relative: bool = False) -> str:
         """The display name. It starts at the project for a path inside it, or one that is listed as `relative`."""
-        if relative and not path.startswith(self._prefix) and not is_s3(path):
+        if relative and not path.startswith(self._prefix) and not is_bucket_url(path):
             path = os.path.relpath(path, self._base)
         return printable(posix(path.removeprefix(self._prefix)))
 

@@ -21,9 +21,9 @@ from datafactory.errors import DataFactoryError
 from datafactory.ingest.fetch_urls import NOT_DOWNLOADED
 from datafactory.ingest.hashing import stat_columns
 from datafactory.storage.blobs import Blobs
-from datafactory.storage.bucket.client import Conflict
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.bucket.errors import Conflict
 from datafactory.storage.bucket.transfers import Copies
+from datafactory.storage.threads import concurrently
 
 Object = tuple[str, str, int]
 """The address, the ETag and the size."""

@@ -12,7 +12,7 @@ from datafactory.config.images import ImagesConfig
 from datafactory.ingest.folders import printable
 from datafactory.ingest.listed import BATCH_ROWS
 from datafactory.ingest.split_folders import SPLIT_NAMES, Folder, read_layout
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 
 _NO_TEXT = pa.scalar(None, pa.string())
 
@@ -54,7 +54,8 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     if given.null_count == len(given):
         return filled
     listed = {
-        entry.rstrip("/") if is_s3(entry) else printable(str(project.path(entry))) for entry in config.sources
+        entry.rstrip("/") if is_bucket_url(entry) else printable(str(project.path(entry)))
+        for entry in config.sources
     }
     is_class = pa.array([bool(each.below) or each.listed in listed for each in folders.distinct], pa.bool_())
     return _replace(

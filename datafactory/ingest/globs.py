@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from datafactory.ingest.suffixes import split_suffix
 from datafactory.ingest.urls import file_name, public_url
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^/\]]+\]|\.\w+$|.", re.DOTALL)
@@ -22,7 +22,7 @@ def posix(path: str) -> str:
 
 
 def absolute(path: str, start: str) -> str:
-    if is_s3(path):
+    if is_bucket_url(path):
         return path.rstrip("/")
     return os.path.normpath(os.path.join(start, os.path.expanduser(path)))
 

@@ -21,7 +21,7 @@ from datafactory.ingest.own_output import is_dataset
 from datafactory.ingest.spelling import address_of, respell
 from datafactory.ingest.suffixes import LIST_SUFFIXES, split_suffix
 from datafactory.ingest.urls import public_url, scheme_of
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 from datafactory.text import open_text
 
@@ -83,8 +83,8 @@ class _Lister:
     ) -> None:
         self._folder_listing = partial(FolderListing, found, suffixes, dataset_names, self._add_named_file)
         self._base, self._suffixes, self._found = base, suffixes, found
-        self._closed = folder_ids(path for path in skip_dirs if not is_s3(path))
-        self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_s3(path))
+        self._closed = folder_ids(path for path in skip_dirs if not is_bucket_url(path))
+        self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_bucket_url(path))
         self._lookups = Lookups()
         self._lists_read: set[str] = set()
 
@@ -134,7 +134,7 @@ class _Lister:
         if suffix not in LIST_SUFFIXES or suffix in self._suffixes:
             self._found.add(
                 self._found.bucket_object(path, path, self._lookups.get(path))
-                if is_s3(path)
+                if is_bucket_url(path)
                 else self._found.file(self._found.name(path, relative), path, path)
             )
         elif (real := os.path.realpath(path)) not in self._lists_read:

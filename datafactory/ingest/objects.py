@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from datafactory.ingest.suffixes import is_hidden
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.address import is_s3, split_address
+from datafactory.storage.bucket.address import is_bucket_url, split_address
 from datafactory.storage.bucket.objects import Stat
-from datafactory.storage.bucket.threads import for_each
+from datafactory.storage.threads import for_each
 
 _WORTH_A_PAGE = 20
 """A page of a listing costs about as much as asking for this many objects one by one."""
@@ -28,7 +28,7 @@ class Lookups:
 
     def prefetch(self, entries: Iterable[str]) -> None:
         by_bucket = defaultdict(list)
-        for url in sorted({entry for entry in entries if is_s3(entry)}.difference(self._known)):
+        for url in sorted({entry for entry in entries if is_bucket_url(entry)}.difference(self._known)):
             by_bucket[split_address(url)[0]].append(url)
         for urls in by_bucket.values():
             self._list_while_dense(urls)

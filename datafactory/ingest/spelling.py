@@ -6,14 +6,14 @@ import unicodedata
 
 from datafactory.ingest.globs import absolute
 from datafactory.ingest.urls import scheme_of
-from datafactory.storage.bucket.address import is_s3, split_address
+from datafactory.storage.bucket.address import is_bucket_url, split_address
 
 
 def address_of(entry: str, start: str) -> str | None:
     """The address in a bucket that an entry stands for. Paths in a list that is in a bucket start at that list."""
-    if is_s3(entry):
+    if is_bucket_url(entry):
         return entry[:5].lower() + entry[5:]
-    if is_s3(start) and not scheme_of(entry):
+    if is_bucket_url(start) and not scheme_of(entry):
         bucket, key = split_address(start)
         return bucket + posixpath.normpath(posixpath.join("/", key, entry.replace("\\", "/")))
     return None

@@ -1,7 +1,6 @@
 """One version of a six-column frame table, readable from any process."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import cast
 
@@ -12,7 +11,7 @@ from datafactory.dataset import Split
 from datafactory.errors import BadInput, DataFactoryError
 from datafactory.loaders.episodes import SMALL_COLUMNS, find_episodes, listed_episodes
 from datafactory.loaders.process import PerProcess
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.tables import open_table, reopener
 
 SCAN_ROWS = 1 << 16
@@ -21,14 +20,13 @@ SMALL_CACHE_BYTES = 2 << 20
 BINARY_COLUMN_BYTES = 1 << 31
 MOST_JPEG_BYTES_PER_PIXEL = 2
 
-# Lance warns at every fork. A forked worker never touches its parent's handle here: it opens its own.
-warnings.filterwarnings("ignore", message="lance is not fork-safe")
-
 
 class FrameTable:
     def __init__(self, path: str | os.PathLike[str], version: int | None = None) -> None:
-        self.name = str(path) if is_s3(path) else os.fspath(path)
-        elsewhere = "://" in self.name and not is_s3(path)  # Lance itself reads other kinds of storage.
+        self.name = str(path) if is_bucket_url(path) else os.fspath(path)
+        elsewhere = "://" in self.name and not is_bucket_url(
+            path
+        )  # Lance itself reads other kinds of storage.
         self._split = split = None if elsewhere else Split(path, version)
         uri, lance_version = (split.path, split.lance_version) if split else (cast(Path, self.name), version)
         try:
@@ -48,7 +46,7 @@ class FrameTable:
             ) from error
         self.version: int = split.dataset.version if split and split.dataset else dataset.version
         # A build's many small files are quick to reopen from a disk: caching them would only grow a worker.
-        cache_bytes = SMALL_CACHE_BYTES if listed and not is_s3(path) else METADATA_CACHE_BYTES
+        cache_bytes = SMALL_CACHE_BYTES if listed and not is_bucket_url(path) else METADATA_CACHE_BYTES
         self._dataset = PerProcess(reopener(uri, dataset, metadata_cache_size_bytes=cache_bytes))
         most_pixels = int((self.episodes.height * self.episodes.width).max(initial=1))
         self._rows_per_read = max(1, BINARY_COLUMN_BYTES // (MOST_JPEG_BYTES_PER_PIXEL * most_pixels))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from datafactory.storage.bucket.path import BucketPath
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.threads import concurrently
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 _HASHED_AT_ONCE = 1 << 17

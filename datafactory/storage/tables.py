@@ -2,6 +2,7 @@
 
 import os
 import struct
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -27,6 +28,9 @@ FILE_VERSION = "2.1"
 """Pass this as `data_storage_version`. pylance 6 reads it."""
 
 _COMMIT_MESSAGE = "Published by datafactory"
+
+# Lance warns at every fork. A forked worker never touches its parent's handle here: it opens its own.
+warnings.filterwarnings("ignore", message="lance is not fork-safe")
 
 
 def open_table(table: Path, version: int | None = None) -> lance.LanceDataset:

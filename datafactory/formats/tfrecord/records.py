@@ -13,7 +13,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 
 from datafactory.errors import BadInput
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 
 NAME = re.compile(r"\.(tfrec|(tf)?records?)(-\d+-of-\d+)?$", re.IGNORECASE)
@@ -100,7 +100,7 @@ def record_offsets(path: Path) -> Iterator[int]:
 
 def read_examples(path: str | Path, offsets: Iterable[int] | None = None) -> Iterator[Example]:
     """Each example, or those at `offsets`, as a list of values for each feature. Checksums are checked."""
-    path = locate(path) if is_s3(path) else Path(path)
+    path = locate(path) if is_bucket_url(path) else Path(path)
     with open(path, "rb") as file:
         for offset in record_offsets(path) if offsets is None else offsets:
             data = file.read(_length_at(file, offset))

@@ -18,8 +18,8 @@ from datafactory.formats.zarr.shards import index_bytes, read_index
 from datafactory.media.image.geometry import Size
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.bucket.ranges import Span, read_spans
-from datafactory.storage.bucket.threads import for_each
 from datafactory.storage.bucket.zarr_store import BucketStore
+from datafactory.storage.threads import for_each
 
 FORMAT_VERSION = 1
 

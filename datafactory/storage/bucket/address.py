@@ -11,8 +11,11 @@ _SECRET_QUERY = re.compile(
 )
 
 
-def is_s3(location: object) -> bool:
+def is_bucket_url(location: object) -> bool:
     return str(location)[:5].lower() in SCHEMES
+
+
+is_s3 = is_bucket_url
 
 
 def split_address(url: str) -> tuple[str, str]:

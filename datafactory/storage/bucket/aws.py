@@ -21,7 +21,7 @@ from datafactory.storage.bucket.errors import (
     unreachable,
     untrusted,
 )
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.threads import concurrently
 
 COPY_PART_BYTES = 1 << 30
 """S3 copies at most 5 GB with one request."""

@@ -7,12 +7,10 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from datafactory.storage.bucket.aws import Aws
-from datafactory.storage.bucket.errors import BucketError, Conflict, explained, without_secrets
+from datafactory.storage.bucket.errors import BucketError, explained
 
 if TYPE_CHECKING:
     from lance.file import LanceFileSession
-
-__all__ = ["BucketError", "Conflict", "connect", "without_secrets"]
 
 _ATTEMPTS = 6
 _PREFIXES = {"s3://": "AWS_", "gs://": "GOOGLE_", "az://": "AZURE_"}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from datafactory.storage.bucket.address import split_address
 from datafactory.storage.bucket.client import connect, is_forked
 from datafactory.storage.bucket.errors import explained
-from datafactory.storage.bucket.threads import concurrently
+from datafactory.storage.threads import concurrently
 
 PAGE_KEYS = 1000
 

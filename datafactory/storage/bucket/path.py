@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple, cast
 
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.address import is_s3, split_address
+from datafactory.storage.bucket.address import is_bucket_url, split_address
 from datafactory.storage.bucket.objects import Stat
 from datafactory.storage.bucket.transfers import Copies
 
@@ -135,7 +135,7 @@ def locate(location: str | os.PathLike[str], home: Home | None = None) -> Path:
     """An absolute `Path`, or for a bucket's address the `BucketPath` that stands in for one."""
     if isinstance(location, BucketPath):
         return cast(Path, location)
-    if not is_s3(location):
+    if not is_bucket_url(location):
         return Path(os.path.abspath(location))
     bucket, key = split_address(str(location))
     return cast(Path, BucketPath(bucket, PurePosixPath("/", key.lstrip("/")), home))

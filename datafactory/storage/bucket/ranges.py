@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from datafactory.errors import BadInput
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.threads import for_each
+from datafactory.storage.threads import for_each
 
 _LONGEST_REQUEST_BYTES = 8 << 20
 

@@ -14,7 +14,7 @@ from datafactory.storage.bucket.address import split_address
 from datafactory.storage.bucket.client import connect
 from datafactory.storage.bucket.errors import Conflict, explained
 from datafactory.storage.bucket.objects import Stat
-from datafactory.storage.bucket.threads import concurrently, raise_if_stopped
+from datafactory.storage.threads import concurrently, raise_if_stopped
 
 PART_BYTES = 8 << 20
 _PARTS_AT_ONCE = 8

@@ -8,11 +8,11 @@ from typing import Any
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.client import is_forked
 from datafactory.storage.bucket.objects import Stat
-from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.edits import CHECKED_SUFFIXES, Changes, is_readable
 from datafactory.storage.files import is_clutter
 from datafactory.storage.layout import RECEIPT
 from datafactory.storage.remote.zarr_switch import is_chunk
+from datafactory.storage.threads import concurrently
 
 _SMALL_BYTES = 2**20
 

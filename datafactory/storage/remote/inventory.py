@@ -5,9 +5,9 @@ from pathlib import Path
 
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.path import BucketPath
-from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.layout import RECEIPT
 from datafactory.storage.remote.layout import is_table_data, published_of
+from datafactory.storage.threads import concurrently
 
 
 def damaged_objects(

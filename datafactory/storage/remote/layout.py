@@ -8,8 +8,8 @@ import msgspec
 from datafactory.errors import DataFactoryError
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.path import BucketPath
-from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.layout import RECEIPT, STATE
+from datafactory.storage.threads import concurrently
 
 _FORMAT = 1
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from datafactory.storage.bucket import objects, transfers
 from datafactory.storage.bucket.errors import BucketError
 from datafactory.storage.bucket.path import BucketPath
-from datafactory.storage.bucket.threads import concurrently
 from datafactory.storage.remote.lease import Lease
+from datafactory.storage.threads import concurrently
 
 Progress = Callable[[int, int, bool], None]
 """Is told the bytes that are done, their total, and whether that was the last file."""

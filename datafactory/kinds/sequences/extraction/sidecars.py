@@ -13,7 +13,7 @@ from datafactory.ingest.globs import posix
 from datafactory.ingest.listed import INODE_MASK, Listed
 from datafactory.ingest.suffixes import CAPTION_SUFFIXES, VIDEO_SUFFIXES, is_hidden, split_suffix
 from datafactory.storage.bucket import objects
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 
 _TAGGED = re.compile(r"(.+)\.([A-Za-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*)")
 
@@ -41,7 +41,7 @@ class Sidecars:
     def _by_stem(self, folder: str) -> dict[str, list[Candidate]]:
         if folder not in self._folders:
             found = self._folders[folder] = defaultdict[str, list[Candidate]](list)
-            names, files = _list_objects(folder) if is_s3(folder) else self._list_files(folder)
+            names, files = _list_objects(folder) if is_bucket_url(folder) else self._list_files(folder)
             videos = {stem for stem, suffix in map(split_suffix, names) if suffix in VIDEO_SUFFIXES}
             for name, file in files.items():
                 stem = split_suffix(name)[0]

@@ -1,4 +1,4 @@
-"""Running requests side by side."""
+"""Running requests and file reads side by side, in threads."""
 
 import threading
 from collections import deque
