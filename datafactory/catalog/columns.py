@@ -14,6 +14,7 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 BATCH_ROWS = 65_536
+_SEARCHED_AT_ONCE = 2**20
 
 
 def whole(column: Column) -> pa.Array:
@@ -80,7 +81,9 @@ def prefixes(sha256: Column) -> NDArray[np.uint64]:
     if hashes.null_count == len(hashes):
         return np.zeros(len(hashes), np.uint64)
     numbers = np.frombuffer(hashes.buffers()[1], ">u8", 4 * len(hashes), 32 * hashes.offset)[::4]
-    return np.where(mask(hashes.is_valid()), numbers, 0).astype(np.uint64, copy=False)
+    numbers = numbers.astype(np.uint64)
+    numbers[mask(hashes.is_null())] = 0
+    return numbers
 
 
 def first_equal(keys: np.ndarray) -> Rows:
@@ -98,16 +101,20 @@ def find_keys(wanted: np.ndarray, keys: np.ndarray) -> Rows:
     """For each wanted number, the first row of `keys` that has it, or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)
-    order, turn = np.argsort(keys, kind="stable"), np.argsort(wanted)
-    found = np.empty(len(wanted), np.intp)
-    # Searching in sorted order keeps to the processor's cache, and is several times quicker.
-    found[turn] = order[np.searchsorted(keys[order], wanted[turn]).clip(max=len(keys) - 1)]
-    found[keys[found] != wanted] = -1
+    order, found = np.argsort(keys, kind="stable"), np.empty(len(wanted), np.intp)
+    keys = keys[order]
+    for start in range(0, len(wanted), _SEARCHED_AT_ONCE):
+        # Searching in sorted order keeps to the processor's cache, and is several times quicker.
+        turn = start + np.argsort(wanted[start : start + _SEARCHED_AT_ONCE])
+        places = np.searchsorted(keys, wanted[turn]).clip(max=len(keys) - 1)
+        found[turn] = np.where(keys[places] == wanted[turn], order[places], -1)
     return found
 
 
 def find_values(wanted: Column, values: Column) -> Rows:
     """For each wanted value, the first row of `values` that has it, or -1. Only the shorter side is hashed."""
+    if wanted.null_count == len(wanted):
+        return np.full(len(wanted), -1)
     rows = np.arange(len(values))
     if len(wanted) < len(values):
         rows = np.flatnonzero(mask(pc.is_in(values, whole(wanted), skip_nulls=True)))

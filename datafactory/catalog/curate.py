@@ -11,11 +11,11 @@ from datafactory.catalog import columns
 from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numbered, take
 from datafactory.catalog.filters import account_for, filter_items
 from datafactory.catalog.groups import connected
-from datafactory.catalog.ledger import Ledger
+from datafactory.catalog.ledger import SCHEMA, Ledger, not_covered
 from datafactory.catalog.pins import follow_into_training
 from datafactory.catalog.placement import NO_LINKS, find_units
 from datafactory.catalog.reasons import Reason
-from datafactory.catalog.sources import is_stored, names, skip
+from datafactory.catalog.sources import conform, is_stored, names, skip
 from datafactory.catalog.splits import is_training
 from datafactory.config.curation import CuratedConfig
 
@@ -33,9 +33,25 @@ class Curated:
     splits: dict[str, int]
     """How many rows of `stored` each split has, also the empty ones that were asked for."""
     filtered: pa.Table
-    ledger: Ledger
     emptied_classes: list[str]
     """Those that have nothing in training because of what we dropped."""
+    classes: list[str]
+    pins: pa.Table
+    """A row of the ledger for each source, with no split if it is not pinned."""
+    departed: pa.Table
+    """The rows of the earlier ledger that still count."""
+
+    def ledger(self) -> Ledger:
+        """Stored sources come first. This copies most of the catalog, so let go of the earlier ledger before."""
+        rows = [
+            mask(pc.and_(self.pins["split"].is_valid(), each))
+            for each in (self.sources["split"].is_valid(), self.sources["split"].is_null())
+        ]
+        merged = [
+            pa.concat_arrays([*(columns.whole(new.filter(each)) for each in rows), *old.chunks])
+            for new, old in zip(self.pins.columns, self.departed.columns, strict=True)
+        ]
+        return Ledger(pa.table(merged, schema=self.pins.schema), self.classes)
 
 
 def curate(
@@ -62,7 +78,7 @@ def curate(
         )
         if not len(left_out) or (before is not None and len(left_out) >= len(before)):
             return curated
-        ledger = curated.ledger
+        ledger = curated.ledger()
 
 
 def _curate_once(
@@ -111,23 +127,24 @@ def _curate_once(
     kept = kept[np.argsort(order, kind="stable")]
     counts = dict(zip(asked, np.bincount(order, minlength=len(asked)).tolist(), strict=True))
 
+    trains = np.array([*(is_training(name, config.splits) for name in units.names), False])[splits] & is_kept
+    emptied = _emptied(sources, config, classes, numbers, owners, passed, passed & trains[owners])
+    stored = pa.table({"item_row": kept, "label": numbers[kept]})
+    del units, weights, numbers, order
+
     # A dropped copy is pinned too, so that it takes its original's split if that one goes.
-    rows = np.concatenate([np.flatnonzero(is_kept), np.flatnonzero(placed & ~is_kept)])
-    pins = sources.select(["source", "sha256", "group", "split"])
-    pins = pins if hashes is None else columns.with_columns(pins, perceptual_hashes=hashes)
-    if len(rows) < len(sources) or not is_kept.all():
-        pins = columns.with_columns(pins.take(rows), split=take(split_names, splits[rows]))
-    trained = np.repeat([is_training(name, config.splits) for name in counts], list(counts.values())).astype(
-        bool
+    pinned = (
+        sources["split"]
+        if np.array_equal(placed, is_kept)
+        else take(split_names, np.where(placed, splits, -1))
     )
-    return Curated(
-        sources,
-        pa.table({"item_row": kept, "label": numbers[kept]}),
-        counts,
-        filtered,
-        follow_into_training(ledger, ledger.updated(pins, classes), len(pins), config.splits),
-        _emptied(sources, config, classes, numbers, owners, passed, kept[trained]),
+    pins = columns.with_columns(
+        sources, split=pinned, **({} if hashes is None else {"perceptual_hashes": hashes})
     )
+    pins = conform(pins, SCHEMA)
+    departed = not_covered(ledger.table, pins, np.flatnonzero(placed))
+    departed = follow_into_training(departed, ledger, pins, np.flatnonzero(trains), config.splits)
+    return Curated(sources, stored, counts, filtered, emptied, classes, pins, departed)
 
 
 def _drop_copies(sources: pa.Table, links: Rows, lengths: np.ndarray) -> pa.Table:
@@ -174,7 +191,7 @@ def _emptied(
     numbers: np.ndarray,
     owners: Rows,
     passed: Mask,
-    trained: Rows,
+    trained: Mask,
 ) -> list[str]:
     held_out = [name for name in distinct(sources["given_split"]) if not is_training(name, config.splits)]
     may_train = numbered(sources["given_split"], held_out) < 0
@@ -183,4 +200,5 @@ def _emptied(
         numbers[dropped[owners] | (may_train[owners] & ~passed)],
         numbered(sources["label"].filter(dropped), classes),
     )
-    return [classes[number] for number in np.setdiff1d(lost, np.append(numbers[trained], -1)).tolist()]
+    in_training = np.bincount(numbers[trained] + 1, minlength=len(classes) + 1)
+    return [classes[number] for number in lost.tolist() if number >= 0 and not in_training[number + 1]]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from datafactory.catalog import columns
 from datafactory.catalog.classes import number_classes
-from datafactory.catalog.columns import find_keys, find_values, mask, prefixes, same_values
+from datafactory.catalog.columns import Rows, find_keys, find_values, mask, prefixes, same_values
 from datafactory.catalog.sources import SHA256, conform
 from datafactory.config import DatasetConfig
 from datafactory.errors import DataFactoryError
@@ -90,24 +90,26 @@ class Ledger:
     def updated(self, current: pa.Table, classes: list[str]) -> "Ledger":
         """With `current` in front, and without the rows that then add nothing."""
         current = conform(current, SCHEMA)
-        return Ledger(pa.concat_tables([current, _not_covered(self.table, current)]), classes)
+        return Ledger(pa.concat_tables([current, not_covered(self.table, current)]), classes)
 
     def merged(self, other: "Ledger") -> "Ledger":
         """With what only `other` knows of splits, and with its classes if this has none."""
         if not len(self.table):
             return Ledger(other.table, self.classes or other.classes)
         more = [
-            _not_covered(*(each.filter(pc.equal(each["split"], split)) for each in (other.table, self.table)))
+            not_covered(*(each.filter(pc.equal(each["split"], split)) for each in (other.table, self.table)))
             for split in columns.distinct(other.table["split"])
         ]
         return Ledger(pa.concat_tables([self.table, *more]), self.classes or other.classes)
 
 
-def _not_covered(old: pa.Table, new: pa.Table) -> pa.Table:
-    """The old rows whose content, name or group has no new row."""
+def not_covered(old: pa.Table, new: pa.Table, among: Rows | None = None) -> pa.Table:
+    """The old rows whose content, name or group has no row in `new`, or none `among` those rows of it."""
     if not len(old):
         return old
-    same = find_keys(prefixes(old["sha256"]), prefixes(new["sha256"]))
+    among = np.arange(len(new)) if among is None else among
+    same = find_keys(prefixes(old["sha256"]), prefixes(new["sha256"])[among])
+    same[same >= 0] = among[same[same >= 0]]
     covered = (same >= 0) | mask(old["sha256"].is_null())
     for name in ("source", "group"):
         # Nearly always the row with the same content has the same name, which spares hashing the names.
@@ -116,7 +118,7 @@ def _not_covered(old: pa.Table, new: pa.Table) -> pa.Table:
             some = slice(at, at + columns.BATCH_ROWS)
             unsure[some] &= ~same_values(old[name][some], columns.take(values, same[some]))
         if len(rest := np.flatnonzero(unsure)):
-            covered[rest] = find_values(old[name].take(rest), values) >= 0
+            covered[rest] = find_values(old[name].take(rest), values.take(among)) >= 0
     return old.filter(~covered)
 
 

@@ -55,34 +55,33 @@ class Pins:
         """For each row of the ledger."""
 
     def by_content(self, sha256: Column) -> Splits:
-        order = np.flatnonzero(valid := mask(self._table["sha256"].is_valid()))
-        order = order[np.argsort(~self.trained[valid], kind="stable")]
-        found = find_keys(prefixes(sha256), prefixes(self._table["sha256"])[order])
-        return self._splits[np.append(order, -1)[found]]
+        order = self._trained_first("sha256")
+        return self._of(order, find_keys(prefixes(sha256), prefixes(self._table["sha256"])[order]))
 
     def by_group(self, groups: Column) -> Splits:
-        order = np.flatnonzero(valid := mask(self._table["group"].is_valid()))
-        order = order[np.argsort(~self.trained[valid], kind="stable")]
-        return self._splits[np.append(order, -1)[find_values(groups, self._table["group"].take(order))]]
+        order = self._trained_first("group")
+        return self._of(order, find_values(groups, self._table["group"].take(order)))
 
     def by_name(self, names: Column) -> Splits:
         """The split of the latest source with each name."""
         return self._splits[find_values(names, self._table["source"])]
 
-    def by_predecessor(self, names: Column, hashes: Column | None, present: Column) -> Splits:
+    def by_predecessor(self, names: Column, hashes: Column | None, present: NDArray[np.uint64]) -> Splits:
         """For sources with new content, the split of the source that each is an edit or a new encoding of.
 
         That is the departed source which it clearly looks like. Failing that, it is the one that had its name,
         with any suffix. When it looks like both a trained and a held-out one, it counts as trained.
-        `present` has the hashes of the content that is still in the dataset.
+        `present` has the `prefixes` of the content that is still in the dataset.
         """
         splits = self.by_name(names)
         departed = self._departed(present)
+        if not len(departed):
+            return splits
         stems = (
             pc.replace_substring_regex(each, _SUFFIX, "")
             for each in (names, self._table["source"].take(departed))
         )
-        splits = np.where(splits < 0, self._splits[np.append(departed, -1)[find_values(*stems)]], splits)
+        splits = np.where(splits < 0, self._of(departed, find_values(*stems)), splits)
         if hashes is None:
             return splits
         (to_trained, trained), (to_held, held) = (
@@ -93,7 +92,7 @@ class Pins:
         is_trained = (to_trained + _CLEARLY_NEARER_BITS < to_held) | ((splits < 0) & (trained >= 0))
         return np.select([alike & is_held, alike & is_trained], [held, trained], splits)
 
-    def replace_trained(self, hashes: Column, present: Column) -> Mask:
+    def replace_trained(self, hashes: Column, present: NDArray[np.uint64]) -> Mask:
         """Which sources with new content look just like a departed trained source, and clearly like no other.
 
         Pictures from one fixed camera look like many, which tells nothing.
@@ -112,28 +111,35 @@ class Pins:
             )
         return found
 
-    def _departed(self, present: Column) -> Rows:
-        return np.flatnonzero(find_keys(prefixes(self._table["sha256"]), prefixes(present)) < 0)
+    def _of(self, rows: Rows, found: Rows) -> Splits:
+        """The splits at these places in `rows`, and none for -1."""
+        return np.append(self._splits[rows], np.int16(-1))[found]
+
+    def _trained_first(self, column: str) -> Rows:
+        valid = mask(self._table[column].is_valid())
+        return np.concatenate([np.flatnonzero(valid & side) for side in (self.trained, ~self.trained)])
+
+    def _departed(self, present: NDArray[np.uint64]) -> Rows:
+        return np.flatnonzero(find_keys(prefixes(self._table["sha256"]), present) < 0)
 
     def nearest(self, hashes: Column, rows: Rows) -> tuple[lookalikes.Distances, Splits]:
         """The distance of each source to these rows of the ledger, and the split of the nearest."""
         distances, found = lookalikes.nearest(hashes, self._table["perceptual_hashes"].take(pa.array(rows)))
-        return distances, self._splits[np.append(rows, -1)[found]]
+        return distances, self._of(rows, found)
 
 
-def follow_into_training(before: Ledger, after: Ledger, current: int, shares: Mapping[str, float]) -> Ledger:
+def follow_into_training(
+    departed: pa.Table, before: Ledger, trained: pa.Table, rows: Rows, shares: Mapping[str, float]
+) -> pa.Table:
     """Pin departed held-out sources to training if a source that looks just like them has now entered it.
 
-    The first `current` rows of `after` are the sources that are present.
+    `departed` are rows of the ledger `before`. The `rows` of `trained` are the sources that are in training now.
     """
-    table, pins = after.table, Pins(after, shares)
-    held = current + np.flatnonzero(~pins.trained[current:])
+    held = np.flatnonzero(~Pins(Ledger(departed), shares).trained)
     if not len(held):
-        return after
-    earlier = Pins(before, shares)
-    new = np.flatnonzero(
-        pins.trained[:current] & ~earlier.is_training[earlier.by_content(table["sha256"][:current])]
-    )
-    hashes = table["perceptual_hashes"].take(held)
-    moving = held[earlier.clearly_like(hashes, pins.nearest(hashes, new)[0], np.flatnonzero(earlier.trained))]
-    return Ledger(update(table, moving, split=training_split(shares), group=None), after.classes)
+        return departed
+    pins, hashes = Pins(before, shares), departed["perceptual_hashes"].take(held)
+    new = rows[~pins.is_training[pins.by_content(trained["sha256"])[rows]]]
+    distances = lookalikes.nearest(hashes, trained["perceptual_hashes"].take(new))[0]
+    moving = held[pins.clearly_like(hashes, distances, np.flatnonzero(pins.trained))]
+    return update(departed, moving, split=training_split(shares), group=None)

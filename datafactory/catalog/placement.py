@@ -44,29 +44,27 @@ class Units:
         self, stored: Mask, weights: np.ndarray, strata: Column, shares: Mapping[str, float], seed: int
     ) -> Splits:
         """The split of each source's unit, or -1 if none of that unit is `stored`. Only those are weighed."""
-        rows = np.flatnonzero(stored)
-        content = prefixes(self.sources["sha256"])
-        leading, least = np.full(len(stored), len(stored)), np.full(len(stored), np.iinfo(np.uint64).max)
-        np.minimum.at(leading, self.first[rows], rows)
-        np.minimum.at(least, self.first[rows], content[rows])
-        units = np.flatnonzero(leading < len(stored))
-        # A unit is known by its lowest hash, so that neither names nor order decide its split.
-        lowest = rows[content[rows] == least[self.first[rows]]]
-        del content, least
-        identity = np.zeros(len(stored), np.intp)
-        identity[self.first[lowest]] = lowest
+        units, leading, lowest, totals = self._summary(np.flatnonzero(stored), weights)
         stratum_names = columns.distinct(strata)
+        numbers = numbered(strata, stratum_names)[leading]
+        identities = _hex_hashes(self.sources["sha256"], lowest[self.splits[units] < 0])
         splits = np.full(len(stored), -1, np.int16)
-        splits[units] = deal(
-            self.splits[units],
-            _hex_hashes(self.sources["sha256"], identity[units[self.splits[units] < 0]]),
-            np.bincount(self.first[rows], weights[rows], len(stored))[units],
-            numbered(strata, stratum_names)[leading[units]],
-            stratum_names,
-            shares,
-            seed,
-        )
+        splits[units] = deal(self.splits[units], identities, totals, numbers, stratum_names, shares, seed)
         return splits[self.first]
+
+    def _summary(self, rows: Rows, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Of the units that have some of these rows: each one's number, first row, row of lowest hash, and weight.
+
+        A unit is known by its lowest hash, so that neither names nor order decide its split.
+        """
+        rows = rows[np.argsort(self.first[rows], kind="stable")].astype(np.int32)
+        starts = np.flatnonzero(np.diff(self.first[rows], prepend=-1))
+        content = prefixes(self.sources["sha256"])[rows]
+        is_lowest = content == np.repeat(
+            np.minimum.reduceat(content, starts), np.diff(starts, append=len(rows))
+        )
+        lowest = np.maximum.reduceat(np.where(is_lowest, rows, 0), starts)
+        return self.first[rows[starts]], rows[starts], lowest, np.add.reduceat(weights[rows], starts)
 
 
 def find_units(
@@ -93,12 +91,12 @@ def find_units(
         for row in torn[stored[torn]].tolist()
     }
     stored[torn] = False
-    present = sources["sha256"].filter(stored) if len(ledger.table) else None
+    present = prefixes(sources["sha256"])[stored] if len(ledger.table) else None
     pinned = np.where((by_content < 0) | (trains[by_group] & ~trains[by_content]), by_group, by_content)
     pinned[torn] = -1
     bound = np.where(given >= 0, given, pinned)
     if (
-        present
+        present is not None
         and hashes
         and len(new := np.flatnonzero(stored & (by_content < 0) & (bound >= 0) & ~trains[bound]))
     ):
@@ -107,7 +105,7 @@ def find_units(
             replacing, "it belongs to a held-out split, but looks just like a source that was trained on"
         )
     stored[list(leaking)] = False
-    if present and len(new := np.flatnonzero(stored & (given < 0) & (pinned < 0))):
+    if present is not None and len(new := np.flatnonzero(stored & (given < 0) & (pinned < 0))):
         pinned[new] = pins.by_predecessor(sources["source"].take(new), hashes and hashes.take(new), present)
     splits = _unit_splits(first, pinned, trains)
 

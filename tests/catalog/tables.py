@@ -47,4 +47,4 @@ def splits_of(result):
 def ledger_of(hashes=None, **splits):
     """Pins each named source, whose group is its name in capitals."""
     rows = [{"source": name, "group": name.upper(), "given_split": split} for name, split in splits.items()]
-    return curated(sources_of(*rows), hashes=hashes).ledger
+    return curated(sources_of(*rows), hashes=hashes).ledger()

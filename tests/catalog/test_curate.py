@@ -50,7 +50,10 @@ def test_no_history_leaks_a_trained_picture_and_curating_again_changes_nothing(v
             "filter": {"drop": ["dark"]},
         }
         result = curated(sources, ledger, **given)
-        ledger, placed = result.ledger, list(zip(pictures, result.sources["split"].to_pylist(), strict=True))
+        ledger, placed = (
+            result.ledger(),
+            list(zip(pictures, result.sources["split"].to_pylist(), strict=True)),
+        )
         trained |= {picture for picture, split in placed if split == "train"}
         assert not trained & {picture for picture, split in placed if split == "val"}
         groups = {

@@ -27,10 +27,10 @@ def project(tmp_path, monkeypatch):
 
 def pin(project, name, result):
     entry = Entry(
-        name, public_settings(project.datasets[name]), result.ledger.classes, "rows", {"mine:f": "1"}
+        name, public_settings(project.datasets[name]), result.ledger().classes, "rows", {"mine:f": "1"}
     )
     with LockFile(project) as lock:
-        lock.write(name, entry, result.sources, result.ledger, project.datasets)
+        lock.write(name, entry, result.sources, result.ledger(), project.datasets)
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_the_lock_file_is_json_and_gives_the_ledger_back_however_it_is_saved(pro
     assert [row["source"] for row in json.loads(path.read_text())["datasets"]["one"]["sources"]] == NAMES
     path.write_text(saved(path.read_text()), newline="")
     pin(project, "two", curated(sources_of("another")))
-    assert read_history(project, "one", result.sources).table.equals(result.ledger.table)
+    assert read_history(project, "one", result.sources).table.equals(result.ledger().table)
     require_same(project, "one", result.sources, {"mine:f": "1"}, "rows")
 
 

@@ -59,31 +59,32 @@ def curating_step(
         sources, items = record["sources"], record["items"]
         history = read_history(build.project, build.name, sources, build.locked)
         curated = curate(sources, items, config, history, links, hashes(record), record.facts["noun"])
+        notes = [*_near_duplicates(curated.sources), *_replacements(curated.sources, history)]
+        del history
         rows = curated.stored["item_row"].to_numpy()
         members = np.split(rows, np.cumsum(list(curated.splits.values()))[:-1])
         splits = {name: count(items, own) for name, own in zip(curated.splits, members, strict=True)}
         emptied = {"emptied_classes": curated.emptied_classes} if curated.emptied_classes else {}
-        content = prefixes(sources["sha256"])[items["source_row"].to_numpy()[rows]]
-        stored = columns.with_columns(
-            items.select(places).take(rows), content=content, label=curated.stored["label"]
-        )
+        digest = _rows_digest(sources, items.select(["source_row", *places]), curated.stored)
+        pa.default_memory_pool().release_unused()
+        ledger = curated.ledger()
         return Output(
             tables={
                 "sources": curated.sources,
                 "stored": curated.stored,
                 "filtered": curated.filtered,
-                "ledger": curated.ledger.table,
+                "ledger": ledger.table,
             },
             facts={
-                **history_facts(build, curated.ledger),
+                **history_facts(build, ledger),
                 "counts": count(items, rows) | emptied,
                 "splits": splits,
                 "split_rows": curated.splits,
-                "rows": columns.digest(stored),
+                "rows": digest,
                 "failures": record.facts.get("failures", []),
             },
             local=("history",),
-            notes=[*_near_duplicates(curated.sources), *_replacements(curated.sources, history)],
+            notes=notes,
             shown={
                 "dagster/row_count": len(rows),
                 "filtered": len(curated.filtered),
@@ -128,6 +129,15 @@ def write_filtered(folder: Path, decoded: Record, curated: Record, shown: Sequen
             signal=filtered["signal"],
         )
         pq.write_table(table.select(["source", *shown, "reason_code", "signal"]), folder / FILTERED)
+
+
+def _rows_digest(sources: pa.Table, items: pa.Table, stored: pa.Table) -> str:
+    """Of each stored item's content, place in it and class number. It is the same on any machine."""
+    items = items.take(stored["item_row"])
+    content = prefixes(sources["sha256"])[items["source_row"].to_numpy()]
+    return columns.digest(
+        columns.with_columns(items.drop_columns("source_row"), content=content, label=stored["label"])
+    )
 
 
 def _near_duplicates(sources: pa.Table) -> list[str]:
