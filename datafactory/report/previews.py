@@ -67,8 +67,8 @@ def _write_clip(
     with av.open(file, "w", format_name) as container:
         stream = container.add_stream(codec, options=_ENCODER_OPTIONS[codec])
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = captioned("", Image.new("RGB", cell), cell).size
         context = stream.codec_context
+        context.width, context.height = captioned("", Image.new("RGB", cell), cell).size
         context.time_base, context.colorspace, context.color_range = _TICK, _BT601, ColorRange.MPEG
         durations: dict[int | None, int] = {}
 

@@ -19,7 +19,8 @@ def join(picture_path: str, sound_path: str, target: str, checkpoint: Callable[[
                 sound.streams.audio[0],
             ]
             # Matroska rounds times to milliseconds, so it is only for what MP4 cannot hold.
-            fits_mp4 = not {"vp8", "vorbis", "theora"} & {stream.codec.canonical_name for stream in streams}
+            codecs = {stream.codec_context.codec.canonical_name for stream in streams}
+            fits_mp4 = not {"vp8", "vorbis", "theora"} & codecs
             with av.open(target, "w", format="mp4" if fits_mp4 else "matroska") as output:
                 copies = [output.add_stream_from_template(stream, opaque=True) for stream in streams]
                 timed = map(_timed_packets, (picture, sound), streams, copies)
