@@ -18,7 +18,8 @@ def grow(lab, kind, size):
 
 
 @pytest.mark.parametrize("kind", ["video", "zarr", "tfrecord", "sequences"])
-def test_each_version_in_a_bucket_reads_like_a_local_one_and_verifies(lab, kind):
+def test_each_version_in_a_bucket_reads_like_a_local_one_and_verifies(lab, kind, monkeypatch):
+    monkeypatch.chdir(lab.folder)
     grow(lab, kind, 2)
     local, first = df.open(lab.locally().out), df.open(lab.url)
     grow(lab, kind, 3)
