@@ -142,7 +142,7 @@ class _Collection:
 def _pointed_into(project: Project) -> set[tuple[str, int]]:
     if not any(dataset.upstream for dataset in project.datasets.values()):
         return set()
-    from datafactory.kinds.sequences.traced import versions_pointed_into  # loads the decoders
+    from datafactory.kinds.sequences.extraction.tracing import versions_pointed_into  # loads the decoders
 
     return versions_pointed_into(project)
 

@@ -31,9 +31,7 @@ def resolve(target: str, version: int | None = None) -> tuple[Path, Dataset | Fo
     found = owner(path)
     if found and any((found[0] / output).is_relative_to(path) for output in found[1].outputs):
         return found[0], datafactory.open(found[0], version)
-    from datafactory.kinds.sequences import describe
-
-    if foreign := describe.foreign(path) or formats.foreign(path):
+    if foreign := formats.foreign(path):
         return path, foreign
     raise ConfigError(
         f"{target} is not a published dataset, a Lance table, a Zarr store, TFRecords or a .csd file."

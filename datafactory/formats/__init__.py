@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from datafactory.formats.checks import Foreign
     from datafactory.storage.receipt import Check
 
-NAMES = ("tfrecord", "zarr", "frames")
+NAMES = ("tfrecord", "zarr", "csd", "segments", "frames")
 """In the order in which they are asked to recognise a path. `frames` is last, since it takes any Lance table."""
 
 Item = Mapping[str, Any]

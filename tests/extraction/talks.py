@@ -14,7 +14,7 @@ import pandas as pd
 import yaml
 
 from datafactory.ingest.download.muxing import join
-from datafactory.kinds.sequences.extraction.clip import Clip, duration_seconds
+from datafactory.media.video.clip import Clip, duration_seconds
 from datafactory.media.video.index import index_video
 from tests.projects import Lab
 from tests.video.clips import make_clip

@@ -4,10 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from datafactory.kinds.sequences.entries import Entry
+from datafactory.formats.csd.entries import Entry
 from datafactory.kinds.sequences.extraction.acoustic import acoustic_rows
-from datafactory.kinds.sequences.extraction.rows import Rows
-from datafactory.kinds.sequences.pieces import Pieces
+from datafactory.kinds.sequences.extraction.pieces import Pieces, Rows
 from datafactory.kinds.sequences.tracks import Rule, make_track
 from datafactory.storage.blobs import Blobs
 from tests.extraction.talks import ENERGY, PITCH, RATE, VOICING, exact_clip, run, tone, whole_clip

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.entries import split_key
+from datafactory.formats.csd.entries import split_key
 from datafactory.kinds.sequences.extraction.names import video_ids
 from datafactory.kinds.sequences.extraction.sidecars import Sidecars, choose
 

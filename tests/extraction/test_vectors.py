@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.pieces import Rows
 from datafactory.kinds.sequences.extraction.vectors import index_vectors, vector_rows
 from datafactory.storage.blobs import Blobs
 from tests.extraction.talks import failures, vtt

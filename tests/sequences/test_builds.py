@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import datafactory
 from datafactory.dataset import run_checks
 from datafactory.errors import ConfigError
-from datafactory.kinds.sequences.describe import foreign
+from datafactory.formats import foreign
 from datafactory.report.contents import contents_of
 from datafactory.sequences import write_csd
 from datafactory.storage.receipt import read_receipt
@@ -212,6 +213,14 @@ def test_a_csd_file_and_a_copied_table_can_be_verified_alone(published, tmp_path
     assert [check.passed for check in copied.audit()] == [True]
     (check,) = foreign(plain_write(tmp_path / "x.csd", {**FACES, "d": rows([[1, 0]], [1])})).audit()
     assert (check.passed, check.detail) == (False, "video d: row 0 ends before it starts: [1.0, 0.0]")
+
+
+def test_both_formats_read_the_same_segment(published):
+    dataset = datafactory.open(published)
+    entry = dataset.reader("csd", "csd/face.csd").read({"id": "a[0]"})
+    sample = dataset.read("a[0]")
+    assert entry.features.tolist() == sample["features"]["face"].tolist() == [[2, 10], [0, 0], [6, 30]]
+    assert entry.mask.tolist() == sample["masks"]["face"].tolist() == [True, False, True]
 
 
 def test_the_timeline_marks_a_word_with_no_data(published):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.chunks import read_array
+from datafactory.formats.csd.file import read_array
 from datafactory.sequences import read_csd, write_csd
 from tests.sequences.helpers import assert_same_entry, plain_read, plain_write, rows, words
 

@@ -5,21 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.formats.checks import AuditFailed, run_check
-from datafactory.kinds.sequences.arrow import Description
-from datafactory.kinds.sequences.csd import CsdFile
-from datafactory.kinds.sequences.entries import split_key
-from datafactory.kinds.sequences.output import DESCRIPTION, DROPPED, SEGMENTS
-from datafactory.kinds.sequences.traced import audit_follows
+from datafactory.formats.csd.entries import split_key
+from datafactory.formats.csd.file import CsdFile
+from datafactory.formats.segments.format import audit_table
+from datafactory.formats.segments.schema import Description
+from datafactory.kinds.sequences.extraction.tracing import audit_follows
+from datafactory.kinds.sequences.published import DESCRIPTION, DROPPED, SEGMENTS
 from datafactory.storage.receipt import Check, Receipt
 from datafactory.storage.tables import open_table
-
-_BATCH_BYTES = 1 << 23
 
 
 def read_description(folder: Path) -> Description:
@@ -52,43 +49,6 @@ def _rows_in_step(folder: Path, formats: list[str]) -> str:
         )
     rows = pc.sum(listed["rows"]).as_py()
     return f"{len(description.modalities)} modalities agree on {rows:,} rows in {len(listed):,} segments"
-
-
-def audit_table(path: Path) -> list[tuple[str, int]]:
-    """Each segment's id and number of pivot rows, once every column has been seen to agree with it."""
-    table = open_table(path)
-    description = Description.of(table.schema, path)
-    if table.schema != description.schema():
-        raise AuditFailed(f"the columns of {path.name} are not those that its description gives")
-    guides: dict[str, str] = {}
-    for name, layout in description.modalities.items():
-        guides |= dict.fromkeys(
-            (name, f"{name}_mask"), "intervals" if layout.in_step else f"{name}_intervals"
-        )
-        if not layout.in_step:
-            guides[f"{name}_spans"] = "intervals"
-
-    count = table.count_rows()
-    stored_bytes = sum(
-        file.file_size_bytes or 0 for each in table.get_fragments() for file in each.data_files()
-    )
-    size = max(_BATCH_BYTES * count // max(stored_bytes, _BATCH_BYTES), 1)
-    found: list[tuple[str, int]] = []
-    for first in range(0, count, size):
-        batch = table.take(list(range(first, min(first + size, count))))  # A scan would read far ahead.
-        found += zip(batch["id"].to_pylist(), _lengths(batch["intervals"]).tolist(), strict=True)
-        for column, guide in guides.items():
-            have, wanted = _lengths(batch[column]), _lengths(batch[guide])
-            for row in np.flatnonzero(have != wanted)[:1]:
-                raise AuditFailed(
-                    f"{path.name}, {batch['id'][row]}: {column} has {have[row]} rows, "
-                    f"and {guide} has {wanted[row]}"
-                )
-    return found
-
-
-def _lengths(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return pc.list_value_length(column).fill_null(-1).to_numpy()
 
 
 def _audit_export(folder: Path, description: Description, rows: Mapping[str, int]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datafactory.kinds.sequences.csd import write_csd
+from datafactory.formats.csd.file import write_csd
 
 CONFIG = """\
   talks:

@@ -1,70 +1,36 @@
 """What every video of a modality must share: its type, its width and the names of its dimensions."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from datafactory.formats.csd.entries import row_kind, unlike_most
+from datafactory.formats.segments.schema import Layout
 from datafactory.kinds.sequences.collapse import reducer_name
 from datafactory.kinds.sequences.tracks import Facts, Rule, Track
 
 
-@dataclass(frozen=True)
-class Layout:
-    """`shape` is one aligned row's. A modality `in_step` has one for each pivot row, not its own."""
-
-    dtype: str
-    shape: tuple[int, ...]
-    dimensions: tuple[str, ...]
-    in_step: bool
-
-    @property
-    def text(self) -> bool:
-        return self.dtype == "str"
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.shape)
-
-    def metadata(self, name: str, source: Mapping[str, Any]) -> dict[str, Any]:
-        """The source's description and citations, without what identified its file."""
-        kept = {key: value for key, value in source.items() if key not in ("uuid", "md5")}
-        return {**kept, "root name": name, "dimension names": list(self.dimensions)}
-
-    def conform(self, track: Track) -> Track:
-        """Give a track this type, and give one with no data, which cannot know it, this width."""
-        dtype = np.dtype("S1" if self.text else self.dtype)
-        if not track.facts.covered:
-            return replace(track, features=np.zeros((len(track.mask), self.width), dtype))
-        return track if self.text else replace(track, features=track.features.astype(dtype, copy=False))
+def conform(track: Track, layout: Layout) -> Track:
+    """Give a track the layout's type, and give one with no data, which cannot know it, its width."""
+    dtype = np.dtype("S1" if layout.text else layout.dtype)
+    if not track.facts.covered:
+        return replace(track, features=np.zeros((len(track.mask), layout.width), dtype))
+    return track if layout.text else replace(track, features=track.features.astype(dtype, copy=False))
 
 
 def odd_videos(facts: Mapping[str, Facts]) -> dict[str, str]:
     """The videos whose rows are unlike those of most, each with what is wrong."""
-    sources = {
-        video: f"{'text' if fact.text else 'numbers'} of width {' x '.join(map(str, fact.shape))}"
-        for video, fact in facts.items()
-        if fact.rows
-    }
-    results = {
-        video: f"{' + '.join(map(str, fact.widths))} values once collapsed"
-        for video, fact in facts.items()
-        if fact.covered
-    }
-    odd: dict[str, str] = {}
-    for kinds in (sources, results):
-        alike = {video: kind for video, kind in kinds.items() if video not in odd}
-        for usual, _ in Counter(alike.values()).most_common(1):
-            example = next(video for video, kind in alike.items() if kind == usual)
-            odd |= {
-                video: f"from row 0 it has {kind}, but video {example} has {usual}"
-                for video, kind in alike.items()
-                if kind != usual
-            }
-    return odd
+    odd = unlike_most({video: row_kind(fact.text, fact.shape) for video, fact in facts.items() if fact.rows})
+    return odd | unlike_most(
+        {
+            video: f"{' + '.join(map(str, fact.widths))} values once collapsed"
+            for video, fact in facts.items()
+            if fact.covered and video not in odd
+        }
+    )
 
 
 def find_layout(facts: list[Facts], rule: Rule, metadata: Mapping[str, Any], in_step: bool) -> Layout:

@@ -20,15 +20,14 @@ from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem
 from datafactory.engine.steps import Output, excerpt
 from datafactory.ingest.hashing import source_files
 from datafactory.kinds.sequences import tasks
+from datafactory.kinds.sequences.alignment import Aligner, make_aligner
 from datafactory.kinds.sequences.collapse import Reducer
 from datafactory.kinds.sequences.extraction.footage import read_videos
 from datafactory.kinds.sequences.extraction.models.pretrained import find_model
-from datafactory.kinds.sequences.extraction.rows import Piece
+from datafactory.kinds.sequences.extraction.pieces import Piece, Pieces
 from datafactory.kinds.sequences.extraction.stages import Extraction, LeftOut, VideoPieces, count_work
 from datafactory.kinds.sequences.files import role_rows
 from datafactory.kinds.sequences.layout import odd_videos
-from datafactory.kinds.sequences.pieces import Pieces
-from datafactory.kinds.sequences.plan import Plan, make_plan
 from datafactory.kinds.sequences.segments import LABELS
 from datafactory.kinds.sequences.selection import BYTES_PER_SECOND
 from datafactory.kinds.sequences.tasks import StoredTrack, TrackTask
@@ -93,12 +92,12 @@ def read_pieces(record: Record) -> VideoPieces:
     return dict(pieces)
 
 
-def plan_of(build: Build, only: str | None = None) -> Plan:
+def aligner_of(build: Build, only: str | None = None) -> Aligner:
     """With `only`, no other modality's functions are loaded, and just that one's rule holds."""
     config = build.config
     collapse = {name: _reducers(build, name) for name in config.modalities if only in (None, name)}
     labelled = config.labels is not None
-    return make_plan(
+    return make_aligner(
         config.modalities, config.pivot, labelled, collapse, config.non_finite, config.tolerance_seconds
     )
 
@@ -126,9 +125,9 @@ def align_modality(name: str, build: Build, gathered: Record, selected: Record, 
     source that extraction skips or fails.
     """
     config, sources, files = build.config, selected["sources"], gathered["files"]
-    plan, before = plan_of(build, only=name), {record.facts["name"]: record for record in earlier}
-    pivots = read_tracks(before[plan.reference]) if name != plan.reference else {}
-    wanted = set(selected["videos"]["video_id"].to_pylist() if name == plan.reference else pivots)
+    aligner, before = aligner_of(build, only=name), {record.facts["name"]: record for record in earlier}
+    pivots = read_tracks(before[aligner.reference]) if name != aligner.reference else {}
+    wanted = set(selected["videos"]["video_id"].to_pylist() if name == aligner.reference else pivots)
 
     videos = read_videos(selected["footage"], sources, files) if name in config.extracted else []
     extraction = Extraction(build, sources, files, [video for video in videos if video.id in wanted])
@@ -149,8 +148,8 @@ def align_modality(name: str, build: Build, gathered: Record, selected: Record, 
         metadata = selected["metadata"][name][0].as_py()
         inputs = [each for each in _from_files(build, name, selected, files) if each.video_id in wanted]
 
-    stage = _OWN_ROWS if name in (plan.reference, LABELS) else _ALIGN
-    items = [_item(build, each, plan.rules[name], pivots.get(each.video_id)) for each in inputs]
+    stage = _OWN_ROWS if name in (aligner.reference, LABELS) else _ALIGN
+    items = [_item(build, each, aligner.rules[name], pivots.get(each.video_id)) for each in inputs]
     results = build.compute(stage, items)
     count_work(extraction.work, [each.source_row for each in inputs], results)
     found = {each.video_id: result for each, result in zip(inputs, results, strict=True)}

@@ -17,30 +17,24 @@ from datafactory.config.extraction import Words
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.errors import DataFactoryError
-from datafactory.kinds.sequences import lance_table
-from datafactory.kinds.sequences.arrow import Description
-from datafactory.kinds.sequences.csd import CsdWriter
-from datafactory.kinds.sequences.entries import decode
-from datafactory.kinds.sequences.extraction.footage import Published, video_rows
-from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.formats.csd.entries import decode
+from datafactory.formats.csd.file import CsdWriter
+from datafactory.formats.segments.schema import Description
+from datafactory.formats.segments.write import write, write_rows
+from datafactory.kinds.sequences.alignment import Aligner, Report
+from datafactory.kinds.sequences.extraction.footage import published_videos, version_identity, video_rows
+from datafactory.kinds.sequences.extraction.pieces import Rows
 from datafactory.kinds.sequences.extraction.tracing import FRAMES, WORDS, write_frames
-from datafactory.kinds.sequences.modalities import Modality, plan_of, read_pieces
-from datafactory.kinds.sequences.plan import Plan
-from datafactory.kinds.sequences.report import Report
+from datafactory.kinds.sequences.modalities import Modality, aligner_of, read_pieces
+from datafactory.kinds.sequences.published import DESCRIPTION, DROPPED, SEGMENTS, TIMELINE
 from datafactory.kinds.sequences.segments import LABELS, Segments
 from datafactory.kinds.sequences.selection import dropped_table, read_dropped
-from datafactory.kinds.sequences.statistics import TRAINING_FOLD, Tally
+from datafactory.kinds.sequences.statistics import RunningStatistics
 from datafactory.kinds.sequences.timeline import draw_timeline
 from datafactory.storage.blobs import blob_sha256
 from datafactory.storage.parquet import ROWS_AT_ONCE, parquet_rows
 from datafactory.storage.receipt import Receipt
 
-DESCRIPTION, SEGMENTS, DROPPED, TIMELINE = (
-    "sequences.json",
-    "segments.parquet",
-    "dropped.parquet",
-    "timeline.png",
-)
 _SEGMENTS = pa.schema(
     {
         "split": pa.string(),
@@ -69,18 +63,18 @@ _WORDS = pa.schema(
 def write_version(build: Build, folder: Path, receipt: Receipt, selected: Record, *later: Record) -> pa.Table:
     """`later` are the records of the modalities and the labels, and last that of the splits."""
     *records, decided = later
-    plan, by_name = plan_of(build), {record.facts["name"]: record for record in records}
-    modalities = {name: Modality.read(by_name[name]) for name in plan.rules}
-    writer = _SegmentWriter(build, plan, modalities, decided)
+    aligner, by_name = aligner_of(build), {record.facts["name"]: record for record in records}
+    modalities = {name: Modality.read(by_name[name]) for name in aligner.rules}
+    writer = _SegmentWriter(build, aligner, modalities, decided)
     writer.write(folder)
     receipt.counts, receipt.splits = writer.counts, writer.splits
     if videos := build.config.upstream:
-        published = Published.read(build.project, videos)
-        if published is None or published.identity != decided.facts["upstream"]:
+        published = published_videos(build)
+        if published is None or version_identity(published) != decided.facts["upstream"]:
             raise DataFactoryError(f"{videos} was published again meanwhile. Build {build.name} again.")
         footage = {row["video_id"]: (row["sha256"], row["index"]) for row in selected["footage"].to_pylist()}
         segments = parquet_rows(folder / SEGMENTS, ["id", "video_id", "start", "end"])
-        write_frames(folder / FRAMES, segments, footage, published.folder, published.receipt)
+        write_frames(folder / FRAMES, segments, footage, published)
         kept = set(decided["videos"]["video_id"].to_pylist())
         stored = [video for video in video_rows(selected["sources"]) if video in kept]
         _write_words(build, folder / WORDS, {name: by_name[name] for name in build.config.extracted}, stored)
@@ -110,8 +104,10 @@ def _write_words(build: Build, path: Path, records: Mapping[str, Record], videos
 class _SegmentWriter:
     """`write` fills in `counts` and `splits`."""
 
-    def __init__(self, build: Build, plan: Plan, inputs: Mapping[str, Modality], decided: Record) -> None:
-        self._build, self._plan, self._inputs, self._formats = build, plan, inputs, build.config.formats
+    def __init__(
+        self, build: Build, aligner: Aligner, inputs: Mapping[str, Modality], decided: Record
+    ) -> None:
+        self._build, self._aligner, self._inputs, self._formats = build, aligner, inputs, build.config.formats
         self._folds: dict[str, list[str]] = {name: [] for name in decided.facts["splits"]}
         split_of = dict(zip(*decided["videos"].to_pydict().values(), strict=True))
         for video, split in split_of.items():
@@ -121,25 +117,23 @@ class _SegmentWriter:
         self._report, self._layouts = Report(dropped=read_dropped(decided)), {}
         for name, each in inputs.items():
             facts = [each.tracks[video].facts for video in split_of]
-            self._layouts[name] = plan.layout(name, facts, each.metadata)
+            self._layouts[name] = aligner.layout(name, facts, each.metadata)
             self._report.add_sources(name, facts)
         modalities = {name: layout for name, layout in self._layouts.items() if name != LABELS}
         self._description = Description(
-            pivot=plan.pivot,
+            pivot=aligner.pivot,
             modalities=modalities,
             label=self._layouts.get(LABELS),
             classes=decided.facts["classes"],
         )
         shares = build.project.datasets[build.config.upstream or build.name].splits
         filled = [name for name, videos in self._folds.items() if videos]
-        training = (
-            [TRAINING_FOLD]
-            if TRAINING_FOLD in filled
-            else [each for each in filled if is_training(each, shares)]
-        )
+        training = ["train"] if "train" in filled else [each for each in filled if is_training(each, shares)]
         # With nothing to train on, words still need ids, but no mean may be taken from held-out data.
         self._counted = training or filled
-        self._tally = Tally({name: each for name, each in modalities.items() if training or each.text})
+        self._statistics = RunningStatistics(
+            {name: each for name, each in modalities.items() if training or each.text}
+        )
         self._listed: list[tuple[Any, ...]] = []
         self._example: Segments | None = None
 
@@ -157,18 +151,16 @@ class _SegmentWriter:
                 videos = self._cut(fold, writers)
                 if "lance" in self._formats:
                     drafts[fold] = self._build.blobs.draft(".lance")
-                    lance_table.write_rows(drafts[fold], videos, schema)
+                    write_rows(drafts[fold], map(Segments.columns, videos), schema)
                 else:
                     deque(videos, maxlen=0)
 
         is_counted = any(self.splits[fold]["segments"] for fold in self._counted)
-        statistics = self._tally.result() if is_counted else None
+        statistics = self._statistics.result() if is_counted else None
         description = msgspec.structs.replace(self._description, statistics=statistics)
         for fold, draft in drafts.items():
             if count := self.splits[fold]["segments"]:
-                name = lance_table.commit(
-                    table := folder / f"{fold}.lance", draft, count, description.schema()
-                )
+                name = write(table := folder / f"{fold}.lance", draft, count, description.schema())
                 self._build.linked_sha256[str(table / "data" / name)] = blob_sha256(name)
         (folder / DESCRIPTION).write_bytes(msgspec.json.encode(description))
         rows = [dict(zip(_SEGMENTS.names, row, strict=True)) for row in self._listed]
@@ -181,21 +173,23 @@ class _SegmentWriter:
 
     def _cut(self, fold: str, writers: dict[str, CsdWriter]) -> Iterator[Segments]:
         """A fold's videos, each counted and exported as it goes by."""
-        plan, layouts, counts = self._plan, self._layouts, self.splits[fold]
+        aligner, layouts, counts = self._aligner, self._layouts, self.splits[fold]
         for video in self._folds[fold]:
             tracks = {name: each.tracks[video].load(self._build.blobs) for name, each in self._inputs.items()}
             keys = {name: each.keys[video] for name, each in self._inputs.items()}
-            segments, dropped = plan.segments(video, tracks, keys, layouts, whole=True)
+            segments, dropped = aligner.segments(video, tracks, keys, layouts, whole=True)
             self._report.add_segments(segments, dropped)
             if not len(segments.intervals):
                 continue
             if writers:
-                exported = segments if LABELS in layouts else plan.segments(video, tracks, keys, layouts)[0]
+                exported = (
+                    segments if LABELS in layouts else aligner.segments(video, tracks, keys, layouts)[0]
+                )
                 for name, writer in writers.items():
                     for key, entry in exported.for_export(name, layouts[name].shape):
                         writer.add(key, entry)
             if fold in self._counted:
-                self._tally.add(segments)
+                self._statistics.add(segments)
             listed = zip(
                 segments.ids, segments.intervals.tolist(), segments.steps.counts.tolist(), strict=True
             )

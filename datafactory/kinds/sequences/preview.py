@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -10,20 +11,24 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from datafactory.dataset import Dataset
+from datafactory.formats.segments.reader import flat_cells
+from datafactory.formats.segments.schema import Layout, column_types
 from datafactory.formatting import some
-from datafactory.kinds.sequences import describe, traced
+from datafactory.kinds.sequences.alignment import Coverage
 from datafactory.kinds.sequences.audit import read_description
-from datafactory.kinds.sequences.layout import Layout
-from datafactory.kinds.sequences.output import DROPPED, SEGMENTS, TIMELINE
+from datafactory.kinds.sequences.extraction import tracing
 from datafactory.kinds.sequences.overlap import Overlaps
-from datafactory.kinds.sequences.reader import flat_cells
+from datafactory.kinds.sequences.published import DROPPED, SEGMENTS, TIMELINE
 from datafactory.kinds.sequences.segments import Rows, Segments
 from datafactory.kinds.sequences.timeline import draw_timeline
 from datafactory.report.contents import Contents, Details, Item
 from datafactory.report.description import MOST_ROWS, Table
+from datafactory.storage.parquet import parquet_rows
+from datafactory.storage.receipt import Receipt
 from datafactory.storage.tables import open_table
 
 _MOST_LABELS = 7
+_DROPPED_TITLE = "Dropped"
 
 
 class AlignedSegments(Contents):
@@ -71,13 +76,13 @@ class AlignedSegments(Contents):
         return f"with {some(list(self._description.modalities), 8)} aligned to {pivot or 'the labels'}"
 
     def schema(self) -> dict[str, str]:
-        return describe.column_types(self._description)
+        return column_types(self._description)
 
     def usage(self) -> str:
-        return describe.usage(self.dataset.published, self.receipt)
+        return _usage(self.dataset.published, self.receipt)
 
     def details(self) -> Details:
-        return describe.details(self.dataset.path, self.receipt) | traced.details(self.dataset.path)
+        return _details(self.dataset.path, self.receipt) | tracing.details(self.dataset.path)
 
     def figures(self) -> dict[str, object]:
         counts = self.receipt.counts
@@ -91,7 +96,7 @@ class AlignedSegments(Contents):
         return [
             Table(title, header, rows[:MOST_ROWS], f"The first {MOST_ROWS}." if len(rows) > MOST_ROWS else "")
             for title, (header, rows) in self.details().items()
-            if title != describe.DROPPED_TITLE
+            if title != _DROPPED_TITLE
         ]
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:
@@ -162,3 +167,34 @@ def _features(column: pa.ChunkedArray, layout: Layout) -> np.ndarray:
 
 def _cells(column: pa.ChunkedArray) -> np.ndarray:
     return flat_cells(column.combine_chunks())
+
+
+def _details(folder: Path, receipt: Receipt) -> Details:
+    coverage = {name: Coverage(**counts) for name, counts in receipt.counts["coverage"].items()}
+    rows = [
+        (name, f"{each.share:.1%}", each.pivot_rows - each.covered, each.source_rows, each.non_finite)
+        for name, each in coverage.items()
+    ]
+    tables: Details = {"Coverage": (["sequence", "covered", "gaps", "rows read", "non-finite values"], rows)}
+    cases: dict[tuple[str, str], list[str]] = {}
+    for video, name, row, reason in parquet_rows(folder / DROPPED, ["video_id", "modality", "row", "reason"]):
+        what = "video" if row is None else f"row of {name}"
+        cases.setdefault((what, reason), []).append(video if row is None else f"{video}[{row}]")
+    if cases:
+        dropped = [(what, reason, len(ids), some(ids)) for (what, reason), ids in cases.items()]
+        tables[_DROPPED_TITLE] = (["what", "reason", "count", "which"], dropped)
+    return tables
+
+
+def _usage(folder: Path, receipt: Receipt) -> str:
+    name = list(receipt.settings["modalities"])[-1]
+    if "lance" not in receipt.settings["formats"]:
+        return (
+            f"from datafactory.sequences import read_csd\nread_csd({str(folder / 'csd' / f'{name}.csd')!r})"
+        )
+    split = next(split for split, counts in receipt.splits.items() if counts["segments"])
+    return (
+        "from datafactory.loaders import SequenceDataset  # and collate_sequences, for a DataLoader\n"
+        f"segments = SequenceDataset({str(folder / f'{split}.lance')!r})\n"
+        f'segments[0]["features"]["{name}"], segments[0]["masks"]["{name}"]  # a row for each step'
+    )

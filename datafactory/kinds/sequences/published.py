@@ -13,6 +13,12 @@ from datafactory.storage.receipt import Check, Receipt
 if TYPE_CHECKING:
     from datafactory.report.contents import Contents
 
+DESCRIPTION, SEGMENTS, DROPPED, TIMELINE = (
+    "sequences.json",
+    "segments.parquet",
+    "dropped.parquet",
+    "timeline.png",
+)
 CHECKS = {
     "rows_in_step": "There are segments, and in each, every modality has one row for each pivot row.",
     "splits_disjoint": "No video is in two splits, here or with the video dataset that it comes from.",
@@ -26,21 +32,18 @@ def audit(folder: Path, receipt: Receipt) -> list[Check]:
 
 
 def items(dataset: Dataset) -> pa.Table:
-    return dataset.table("segments.parquet")
+    return dataset.table(SEGMENTS)
 
 
 def read(dataset: Dataset, item: Item, size: str | None) -> dict[str, Any]:
     """A sample of `SequenceDataset`, with NumPy arrays."""
-    from datafactory.kinds.sequences.reader import Fold
-
     name = f"{item['split']}.lance"
     if name not in dataset.receipt.outputs:
         raise ConfigError(
             f"{dataset.name} has no Lance tables to read a segment from. Add lance to its `formats` and "
             f"build, or open the files in {dataset.path / 'csd'} with `datafactory.sequences.read_csd`."
         )
-    fold = Fold(dataset.path / name, version=dataset.version if dataset.lance_version(name) else None)
-    return fold.samples(fold.open().take([item["index"]], fold.columns))[0]
+    return dataset.reader("segments", name).read(item)
 
 
 def contents(dataset: Dataset) -> "Contents":

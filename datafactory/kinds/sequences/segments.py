@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from datafactory.catalog.reasons import Reason
-from datafactory.kinds.sequences.entries import Entry, row_numbers
-from datafactory.kinds.sequences.layout import Layout
+from datafactory.formats.csd.entries import Entry, row_numbers
+from datafactory.formats.segments.schema import Layout
+from datafactory.kinds.sequences.layout import conform
 from datafactory.kinds.sequences.overlap import Overlaps, has_length, overlaps, time_order
 from datafactory.kinds.sequences.tracks import Track
 
@@ -70,6 +72,27 @@ class Segments:
         if self.numbers is None:
             return [self.video_id] * len(self.intervals)
         return [f"{self.video_id}[{number}]" for number in self.numbers.tolist()]
+
+    def columns(self) -> dict[str, Any]:
+        """As the table has them."""
+        count, steps = len(self.intervals), self.steps.offsets
+        columns: dict[str, Any] = {
+            "id": self.ids,
+            "video_id": [self.video_id] * count,
+            "segment": [None] * count if self.numbers is None else self.numbers,
+            "start": self.intervals[:, 0],
+            "end": self.intervals[:, 1],
+            "intervals": (steps, self.steps.intervals),
+            "label": self.labels,
+        }
+        for name, rows in self.modalities.items():
+            columns |= {name: (rows.offsets, rows.features), f"{name}_mask": (rows.offsets, rows.mask)}
+            if rows.spans is not None:
+                columns |= {
+                    f"{name}_intervals": (rows.offsets, rows.intervals),
+                    f"{name}_spans": (steps, rows.spans),
+                }
+        return columns
 
     def entry(self, name: str, position: int, shape: tuple[int, ...]) -> Entry:
         if name == LABELS and self.labels is not None:
@@ -161,7 +184,7 @@ class Video:
     ) -> Segments:
         modalities = {}
         for name, layout in self.layouts.items():
-            track = layout.conform(self.tracks[name])
+            track = conform(self.tracks[name], layout)
             modalities[name] = _in_step(track, steps) if layout.in_step else self._own(track, windows, steps)
         return Segments(self.video_id, self.pivot.name, numbers, intervals, steps, modalities, labels)
 

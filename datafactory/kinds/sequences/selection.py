@@ -27,11 +27,11 @@ from datafactory.ingest.hashing import fail_rows, source_files
 from datafactory.ingest.urls import public_url
 from datafactory.kinds.common.gathering import failures_of
 from datafactory.kinds.sequences import tasks
+from datafactory.kinds.sequences.alignment import no_shared_video, shared_videos
 from datafactory.kinds.sequences.extraction.footage import footage_table, video_rows
 from datafactory.kinds.sequences.extraction.names import possible_ids
 from datafactory.kinds.sequences.files import FOLDS, TABLE_SUFFIXES, file_settings, stored_rows, without_path
 from datafactory.kinds.sequences.folds import read_folds
-from datafactory.kinds.sequences.plan import no_shared_video, shared_videos
 from datafactory.kinds.sequences.segments import LABELS, Dropped
 from datafactory.kinds.sequences.tasks import Index, IndexTask
 from datafactory.kinds.video.episodes import survey_videos

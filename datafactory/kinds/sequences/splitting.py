@@ -16,18 +16,24 @@ from datafactory.catalog.ledger import Ledger, same_splitting
 from datafactory.catalog.placement import place_ids
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import SCHEMA, conform, is_stored
+from datafactory.dataset import Dataset
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, excerpt
 from datafactory.errors import DataFactoryError
+from datafactory.formats.csd.entries import decode
 from datafactory.formatting import some
 from datafactory.kinds.common.splitting import history_facts, history_is_unchanged
-from datafactory.kinds.sequences.entries import decode
-from datafactory.kinds.sequences.extraction.footage import Published, upstream_identity, video_rows
+from datafactory.kinds.sequences.alignment import missing_from
+from datafactory.kinds.sequences.extraction.footage import (
+    published_splits,
+    published_videos,
+    version_identity,
+    video_rows,
+)
 from datafactory.kinds.sequences.files import VIDEO
 from datafactory.kinds.sequences.modalities import read_tracks
-from datafactory.kinds.sequences.output import SEGMENTS
-from datafactory.kinds.sequences.plan import missing_from
+from datafactory.kinds.sequences.published import SEGMENTS
 from datafactory.kinds.sequences.segments import LABELS, Dropped
 from datafactory.kinds.sequences.selection import dropped_table, read_dropped, unusable_videos
 from datafactory.kinds.sequences.tasks import StoredTrack
@@ -46,7 +52,7 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
     if build.planned:
         return Output(tables={"sources": sources})
 
-    published = Published.read(build.project, config.upstream) if config.upstream else None
+    published = published_videos(build)
     if config.upstream and not published:
         name = config.upstream
         raise DataFactoryError(f"its splits follow {name}, which is not published. Build {name} first.")
@@ -57,7 +63,7 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
     labels = {video: _label_counts(build, tracks[LABELS][video]) for video in videos if LABELS in tracks}
     classes = history.number({word for counts in labels.values() for word in counts})
     if published:
-        names, pins = list(published.receipt.splits), Ledger(classes=classes)
+        names, pins = published.splits, Ledger(classes=classes)
     else:
         units = tracks[LABELS if config.labels else config.pivot]
         weights = {video: max(units[video].facts.rows, 1) for video in videos}
@@ -95,10 +101,10 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
                 for record in modalities
                 for name, content in (record.facts["functions"] | record.facts["models"]).items()
             },
-            "upstream": published and published.identity,
+            "upstream": version_identity(published),
             "content": [
                 names,
-                published and published.identity,
+                version_identity(published),
                 *(columns.digest(record["tracks"].select(["cache_key"])) for record in modalities),
             ],
         },
@@ -113,7 +119,9 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
 
 
 def splits_are_current(build: Build, record: Record) -> bool:
-    return history_is_unchanged(build, record) and record.facts["upstream"] == upstream_identity(build)
+    return history_is_unchanged(build, record) and record.facts["upstream"] == version_identity(
+        published_videos(build)
+    )
 
 
 def _join(
@@ -178,10 +186,10 @@ def _history(build: Build, videos: Sequence[str]) -> Ledger:
 
 
 def _follow(
-    published: Published, sources: pa.Table, videos: Sequence[str], dropped: Sequence[Dropped]
+    published: Dataset, sources: pa.Table, videos: Sequence[str], dropped: Sequence[Dropped]
 ) -> tuple[pa.Table, dict[str, str], list[Dropped]]:
     """Give the videos the splits that they have in the video dataset, and skip the sources of all others."""
-    receipt, splits, footage = published.receipt, published.splits_of(sources), video_rows(sources)
+    receipt, splits, footage = published.receipt, published_splits(published, sources), video_rows(sources)
     split_of = {video: split for video in videos if (split := splits[footage[video][0]])}
     reason = f"the video is not in version {receipt.version} of {receipt.name}, which is out of date"
     late = [

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from datafactory.config.sequences import RESERVED_NAMES
 from datafactory.errors import BadInput
+from datafactory.formats.csd.entries import is_text
+from datafactory.formats.csd.file import CsdFile
 from datafactory.ingest.listed import Listed
 from datafactory.ingest.listing import list_sources
-from datafactory.kinds.sequences.csd import CsdFile
-from datafactory.kinds.sequences.entries import is_text
 
 SUFFIXES = frozenset({".csd"})
 _LABELS = re.compile("label|opinion|annotation", re.IGNORECASE)

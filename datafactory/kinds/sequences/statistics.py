@@ -3,22 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 
-import msgspec
 import numpy as np
 
-from datafactory.kinds.sequences.entries import decode
-from datafactory.kinds.sequences.layout import Layout
+from datafactory.formats.csd.entries import decode
+from datafactory.formats.segments.schema import Layout, Statistics
 from datafactory.kinds.sequences.segments import Segments
-
-TRAINING_FOLD = "train"
-
-
-class Statistics(msgspec.Struct, frozen=True):
-    """By modality. A vocabulary has its commonest word first. Masked and non-finite values do not count."""
-
-    words: dict[str, list[str]]
-    mean: dict[str, list[float]]
-    std: dict[str, list[float]]
 
 
 class _Moments:
@@ -44,7 +33,7 @@ class _Moments:
         self.count += count
 
 
-class Tally:
+class RunningStatistics:
     def __init__(self, layouts: Mapping[str, Layout]) -> None:
         self._words = {name: Counter[str]() for name, layout in layouts.items() if layout.text}
         self._moments = {name: _Moments(layout.width) for name, layout in layouts.items() if not layout.text}

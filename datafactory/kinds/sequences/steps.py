@@ -120,9 +120,9 @@ def _gathering_step(project: Project, name: str) -> Step:
         return footage.add_footage(build, table.filter(is_video), *gathered) if videos else gathered
 
     def run(build: Build) -> Output:
-        published = footage.Published.read(project, videos) if videos else None
-        theirs, output = published.sources() if published else [], step.function(build)
-        output.facts["upstream"] = published and published.identity
+        published = footage.published_videos(build)
+        theirs, output = footage.published_sources(published) if published else [], step.function(build)
+        output.facts["upstream"] = footage.version_identity(published)
         output.facts["excluded"] = [
             row["source"] for row in theirs if row.get("reason_code") == Reason.EXCLUDED
         ]
@@ -130,7 +130,9 @@ def _gathering_step(project: Project, name: str) -> Step:
         return output
 
     def is_current(build: Build, record: Record) -> bool:
-        return record.facts["upstream"] == footage.upstream_identity(build) and step.is_current(build, record)
+        return record.facts["upstream"] == footage.version_identity(
+            footage.published_videos(build)
+        ) and step.is_current(build, record)
 
     settings = (
         _VERSION,

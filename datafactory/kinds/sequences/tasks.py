@@ -15,9 +15,9 @@ import numpy as np
 from datafactory.engine.stages import Failure
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.csd import CsdFile, CsdWriter
-from datafactory.kinds.sequences.entries import keys_by_video, load_video, split_key
-from datafactory.kinds.sequences.pieces import Pieces
+from datafactory.formats.csd.entries import keys_by_video, load_video, split_key
+from datafactory.formats.csd.file import CsdFile, CsdWriter
+from datafactory.kinds.sequences.extraction.pieces import Pieces
 from datafactory.kinds.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.storage.blobs import Blob, Blobs
 

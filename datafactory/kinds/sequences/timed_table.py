@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.errors import BadInput
+from datafactory.formats.csd.entries import Entry, Sequence, as_entry
 from datafactory.ingest.tables.headers import plain
 from datafactory.ingest.tables.reading import Table, read_table
-from datafactory.kinds.sequences.entries import Entry, Sequence, as_entry
 from datafactory.kinds.sequences.overlap import offsets_of
 
 VIDEO_ID = {"video_id": ("video", "vid", "video_name", "id", "file", "filename")}

@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from datafactory.kinds.sequences.arrow import Description
-from datafactory.kinds.sequences.entries import Entry, decode
+from datafactory.formats.csd.entries import Entry, decode
+from datafactory.formats.segments.schema import Description
 from datafactory.kinds.sequences.overlap import offsets_of
 from datafactory.kinds.sequences.segments import Segments
 

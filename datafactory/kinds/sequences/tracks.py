@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from datafactory.errors import BadInput
+from datafactory.formats.csd.entries import Entry, is_text
 from datafactory.kinds.sequences.collapse import Reducer, collapse_numbers, collapse_text
-from datafactory.kinds.sequences.entries import Entry, is_text
 from datafactory.kinds.sequences.overlap import overlaps
 
 NON_FINITE_POLICIES = ("skip", "propagate", "zero", "fail")

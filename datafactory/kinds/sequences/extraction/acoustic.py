@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from datafactory.kinds.sequences.extraction.clip import Clip
-from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.pieces import Rows
+from datafactory.media.video.clip import Clip
 
 SAMPLE_RATE = 16000
 ROWS_PER_SECOND = 100

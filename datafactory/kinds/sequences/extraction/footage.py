@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-import datafactory
+from datafactory import dataset
 from datafactory.catalog.columns import equals, to_hex, update, with_columns
 from datafactory.catalog.identical import skip_identical
 from datafactory.catalog.reasons import Reason
@@ -22,6 +20,7 @@ from datafactory.config import Project
 from datafactory.config.extraction import Words
 from datafactory.config.sequences import SequencesConfig, download_needs
 from datafactory.config.video import VideoConfig
+from datafactory.dataset import Dataset
 from datafactory.engine.build import Build
 from datafactory.engine.stages import SourceFile
 from datafactory.errors import BadInput
@@ -30,16 +29,16 @@ from datafactory.ingest.download.copies import Need
 from datafactory.ingest.gather import gather
 from datafactory.ingest.hashing import source_files
 from datafactory.ingest.listed import Listed, Listing
-from datafactory.kinds.sequences.extraction.clip import Clip, duration_seconds
 from datafactory.kinds.sequences.extraction.names import video_ids
 from datafactory.kinds.sequences.extraction.sidecars import Candidate, Sidecars, choose, listed_file
 from datafactory.kinds.sequences.files import VIDEO
 from datafactory.kinds.video import steps as video_steps
 from datafactory.kinds.video.survey import Survey
+from datafactory.media.video.clip import Clip, duration_seconds
 from datafactory.media.video.index import VideoIndex
-from datafactory.storage.bucket.address import is_s3
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.layout import SOURCES, published_folder
-from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.receipt import read_receipt
 
 Stretch = tuple[float, float]
 Content = tuple[str | None, float | None, float | None]
@@ -85,37 +84,25 @@ class Video:
             yield from (((start, end), self.clip(*edges)) for edges in pairwise([start, *inner, end]))
 
 
-@dataclass(frozen=True)
-class Published:
-    """A version of the video dataset. A later build does not change `folder`, so reading it needs no lock."""
-
-    folder: Path
-    receipt: Receipt
-
-    @classmethod
-    def read(cls, project: Project, name: str) -> "Published | None":
-        folder = published_folder(project, name)
-        receipt = read_receipt(folder)
-        return cls(datafactory.open(folder, receipt.version).path, receipt) if receipt else None
-
-    @property
-    def identity(self) -> str:
-        return f"{self.receipt.version} {self.receipt.fingerprint}"
-
-    def sources(self) -> list[dict[str, Any]]:
-        wanted = ["source", "sha256", "start_seconds", "end_seconds", "split", "reason", "reason_code"]
-        return pq.ParquetFile(self.folder / SOURCES).read(wanted, use_threads=False).to_pylist()
-
-    def splits_of(self, sources: pa.Table) -> list[str | None]:
-        """The split that each source's content has in this version."""
-        splits = {_content(row): row["split"] for row in self.sources() if row["split"]}
-        return [splits.get(_content(row)) for row in _rows(sources)]
+def published_videos(build: Build) -> Dataset | None:
+    """The newest version of the video dataset that this one is made from, if any. Reading it needs no lock."""
+    folder = published_folder(build.project, name) if (name := build.config.upstream) else None
+    return dataset.open(folder) if folder and read_receipt(folder) else None
 
 
-def upstream_identity(build: Build) -> str | None:
-    """Which version of the video dataset is published, if this dataset is made from one."""
-    published = Published.read(build.project, name) if (name := build.config.upstream) else None
-    return published.identity if published else None
+def version_identity(published: Dataset | None) -> str | None:
+    return f"{published.version} {published.receipt.fingerprint}" if published else None
+
+
+def published_sources(published: Dataset) -> list[dict[str, Any]]:
+    wanted = ["source", "sha256", "start_seconds", "end_seconds", "split", "reason", "reason_code"]
+    return published.table(SOURCES, wanted).to_pylist()
+
+
+def published_splits(published: Dataset, sources: pa.Table) -> list[str | None]:
+    """The split that each source's content has in the video dataset."""
+    splits = {_content(row): row["split"] for row in published_sources(published) if row["split"]}
+    return [splits.get(_content(row)) for row in _rows(sources)]
 
 
 def download_need(project: Project, videos: str) -> Need:
@@ -153,7 +140,7 @@ def add_footage(
     project, name = build.project, build.config.upstream
     config = project.datasets[name]
     videos, video_files = gather(build, config, listing, download_need(project, name), offline=True)
-    if published := Published.read(project, name):
+    if published := published_videos(build):
         videos = _follow(videos, published, is_planned=bool(build.planned))
     videos, listed = skip_identical(videos, config.splits, keep_one=True), videos["source"].to_pylist()
     ids = video_ids(set(listed))
@@ -216,9 +203,9 @@ def _content(row: Mapping[str, Any]) -> Content:
     return row["sha256"], row["start_seconds"], row["end_seconds"]
 
 
-def _follow(videos: pa.Table, published: Published, is_planned: bool) -> pa.Table:
+def _follow(videos: pa.Table, published: Dataset, is_planned: bool) -> pa.Table:
     """Skip what the video dataset left out."""
-    name, theirs = published.receipt.name, published.sources()
+    name, theirs = published.name, published_sources(published)
     reasons = {(row["source"], _content(row)): row["reason"] for row in theirs if not row["split"]}
     stored_names = {row["source"] for row in theirs if row["split"]}
     left_out, lost = {}, []
@@ -271,7 +258,9 @@ def _words(config: SequencesConfig) -> dict[str, Words]:
 
 
 def _folder(project: Project, words: Words) -> str | None:
-    return words.captions and (words.captions if is_s3(words.captions) else str(project.path(words.captions)))
+    return words.captions and (
+        words.captions if is_bucket_url(words.captions) else str(project.path(words.captions))
+    )
 
 
 def _find_captions(
@@ -281,7 +270,7 @@ def _find_captions(
     spellings = (video_id, video_id.replace("(", "[").replace(")", "]"))
     if folder and (found := choose(sidecars.named(folder, *spellings), language)):
         return found
-    if video["url"] and not is_s3(name):
+    if video["url"] and not is_bucket_url(name):
         fetched = downloaded_captions(path, language or "")
         return listed_file(fetched, f"{name} ({language or 'original'} captions)") if fetched else None
-    return choose(sidecars.beside(name if is_s3(name) else path), language)
+    return choose(sidecars.beside(name if is_bucket_url(name) else path), language)

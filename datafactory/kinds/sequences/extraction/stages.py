@@ -20,14 +20,14 @@ from datafactory.errors import ConfigError
 from datafactory.ingest.hashing import source_files
 from datafactory.kinds.sequences.extraction import tasks
 from datafactory.kinds.sequences.extraction.acoustic import ROWS_PER_SECOND, dimension_names
-from datafactory.kinds.sequences.extraction.clip import Clip
 from datafactory.kinds.sequences.extraction.footage import Video
 from datafactory.kinds.sequences.extraction.models.pretrained import Pretrained, find_model, missing_extra
 from datafactory.kinds.sequences.extraction.models.speech import WINDOW_SECONDS
-from datafactory.kinds.sequences.extraction.rows import Piece
+from datafactory.kinds.sequences.extraction.pieces import Piece
 from datafactory.kinds.sequences.extraction.vectors import VectorIndex, index_vectors
 from datafactory.kinds.sequences.files import stored_rows, without_path
 from datafactory.media import video as decoding
+from datafactory.media.video.clip import Clip
 from datafactory.storage.cache import cache_key
 
 VERSION = 1

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from datafactory.engine.functions import UserFunction
+from datafactory.errors import BadInput
 from datafactory.kinds.sequences.extraction.acoustic import acoustic_rows
-from datafactory.kinds.sequences.extraction.clip import Clip
-from datafactory.kinds.sequences.extraction.custom import custom_rows
 from datafactory.kinds.sequences.extraction.models.pretrained import Pretrained
 from datafactory.kinds.sequences.extraction.models.speech import transcribe
 from datafactory.kinds.sequences.extraction.models.visual import visual_rows
-from datafactory.kinds.sequences.extraction.rows import Piece, Rows
+from datafactory.kinds.sequences.extraction.pieces import Piece, Rows
 from datafactory.kinds.sequences.extraction.vectors import vector_rows
 from datafactory.media.captions import Word, read_captions
+from datafactory.media.video.clip import Clip
 from datafactory.storage.blobs import Blobs
 
 Task = Callable[[], tuple[Rows, str]]
@@ -59,10 +59,6 @@ def visual(clip: Clip, model: Pretrained, fps: float, short_edge: int) -> tuple[
     return visual_rows(clip, model, fps, short_edge), ""
 
 
-def custom(clip: Clip, function: UserFunction, options: Mapping[str, Any]) -> tuple[Rows, str]:
-    return custom_rows(clip, function, options), ""
-
-
 def _word_rows(words: Sequence[Word], shift_seconds: float = 0) -> Rows:
     intervals = (
         np.reshape([(word.start_seconds, word.end_seconds) for word in words], (-1, 2)) + shift_seconds
@@ -70,3 +66,35 @@ def _word_rows(words: Sequence[Word], shift_seconds: float = 0) -> Rows:
     texts = np.array([word.text.encode(errors="replace") for word in words], "S").reshape(-1, 1)
     estimated = np.array([word.estimated for word in words], bool)
     return Rows(intervals.round(6), texts, np.ones(len(words), bool), estimated)
+
+
+def custom(clip: Clip, function: UserFunction, options: Mapping[str, Any]) -> tuple[Rows, str]:
+    """The user's function returns or yields `(start_seconds, end_seconds, value)`, with numbers or text as the value."""
+    spans, values = [], list[np.ndarray]()
+    try:
+        for row in function(clip, **options):
+            if not isinstance(row, tuple | list) or len(row) != 3:
+                raise BadInput(
+                    f"{function.reference} must give (start, end, value) for each row, not {row!r:.80}"
+                )
+            spans.append((float(row[0]), float(row[1])))
+            values.append(_value(function, row[2], values))
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(f"{function.reference} raised {type(error).__name__}: {error}") from error
+    return Rows.of(
+        np.reshape(spans, (-1, 2)), np.stack(values) if values else np.zeros((0, 0), np.float32)
+    ), ""
+
+
+def _value(function: UserFunction, given: Any, earlier: list[np.ndarray]) -> np.ndarray:
+    value = np.array(given.encode() if isinstance(given, str) else given, ndmin=1)
+    where = f"{function.reference}, row {len(earlier)}"
+    if value.dtype.kind not in "fiubS" or not value.size:
+        raise BadInput(f"{where}: the value must be numbers or one text, not {given!r:.80}")
+    if earlier and (value.shape, value.dtype.kind == "S") != (earlier[0].shape, earlier[0].dtype.kind == "S"):
+        raise BadInput(
+            f"{where}: the value is {value.dtype} {value.shape}, after {earlier[0].dtype} {earlier[0].shape}"
+        )
+    return value

@@ -1,5 +1,6 @@
-"""From an aligned segment to its episodes and frames in the video dataset's Lance table."""
+"""What ties a segment to the video dataset that it was extracted from: writing, reading and auditing it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, islice
@@ -10,11 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.config import Project
+from datafactory.dataset import Dataset, Split
+from datafactory.errors import ConfigError
+from datafactory.formats.checks import AuditFailed
 from datafactory.formats.frames.schema import EPISODES
+from datafactory.formatting import some
 from datafactory.media.video.index import VideoIndex
 from datafactory.media.video.selection import select_frames
+from datafactory.report.contents import Details
+from datafactory.storage.layout import SOURCES, published_folder, root_of
 from datafactory.storage.parquet import parquet_rows
-from datafactory.storage.receipt import Receipt
+from datafactory.storage.receipt import Receipt, read_receipt
+from datafactory.storage.tables import open_table
 
 FRAMES, WORDS = "frames.parquet", "words.parquet"
 _SCHEMA = pa.schema(
@@ -43,14 +52,13 @@ def write_frames(
     path: Path,
     segments: Iterable[Segment],
     videos: Mapping[str, tuple[str, bytes]],
-    folder: Path,
-    receipt: Receipt,
+    published: Dataset,
 ) -> None:
     """A row for each episode that a segment overlaps, with the stored frames that are on screen during it.
 
-    `videos` has the hash and the index of each video. `folder` and `receipt` are those of the video dataset.
+    `videos` has the hash and the index of each video. `published` is the video dataset.
     """
-    rows = _rows(segments, videos, folder, receipt)
+    rows = _rows(segments, videos, published)
     with pq.ParquetWriter(path, _SCHEMA) as writer:
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             writer.write_table(
@@ -65,10 +73,10 @@ def on_screen(seconds: np.ndarray, start_seconds: float, end_seconds: float) -> 
 
 
 def _rows(
-    segments: Iterable[Segment], videos: Mapping[str, tuple[str, bytes]], folder: Path, receipt: Receipt
+    segments: Iterable[Segment], videos: Mapping[str, tuple[str, bytes]], published: Dataset
 ) -> Iterator[tuple[Any, ...]]:
-    by_content = defaultdict(list)
-    for sha256, *episode in parquet_rows(folder / EPISODES, _EPISODE_COLUMNS):
+    receipt, by_content = published.receipt, defaultdict(list)
+    for sha256, *episode in parquet_rows(published.path / EPISODES, _EPISODE_COLUMNS):
         by_content[sha256].append(episode)
     for video_id, own in groupby(segments, lambda segment: segment[1]):
         sha256, encoded = videos[video_id]
@@ -83,3 +91,90 @@ def _rows(
                 place = (split, number, steps.start, first_row + steps.start, len(seconds[steps]))
                 until = seconds[steps.stop] if steps.stop < frames else closes[at]
                 yield key, receipt.name, receipt.version, *place, seconds[steps], until
+
+
+def read_frames(
+    dataset: str | os.PathLike[str],
+    segment_id: str,
+    start_seconds: float = -np.inf,
+    end_seconds: float = np.inf,
+    *,
+    version: int | None = None,
+) -> pa.Table:
+    """A segment's rows of the video dataset's Lance table, with their time as `seconds`.
+
+    `dataset` is the published folder of the sequences. Give a word's start and end for that word's frames.
+    The frames come from the version of the video dataset that this one was built on.
+    """
+    pinned = Split(dataset, version)
+    folder = pinned.path
+    if not (folder / FRAMES).exists():
+        raise ConfigError(f"{dataset} has no {FRAMES}. Name a dataset whose modalities come `from` videos.")
+    runs = pq.read_table(
+        os.fspath(folder / FRAMES), filters=[("id", "=", segment_id)], partitioning=None
+    ).to_pylist()
+    if not runs:
+        raise ConfigError(
+            f"No stored frame belongs to {segment_id!r}. The ids that have some are in {FRAMES}."
+        )
+    rows: dict[float, int] = {}  # by time, since stretches of one file may overlap
+    for run in runs:
+        if run["end_seconds"] > start_seconds + ROUNDING_SECONDS:
+            steps = on_screen(np.array(run["seconds"]), start_seconds, end_seconds)
+            rows |= {run["seconds"][step]: run["first_row"] + step for step in range(steps.start, steps.stop)}
+    seconds = sorted(rows)
+    frames = Split(root_of(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"])
+    table = open_table(frames.path, frames.lance_version)
+    found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
+    return found.append_column("seconds", pa.array(seconds, pa.float64()))
+
+
+def versions_pointed_into(project: Project) -> set[tuple[str, int]]:
+    """The name and number of each version of a video dataset whose frames a published dataset refers to."""
+    listings = (
+        published_folder(project, name) / FRAMES for name, each in project.datasets.items() if each.upstream
+    )
+    return {
+        row
+        for path in listings
+        if path.is_file()
+        for row in islice(parquet_rows(path, ["dataset", "version"]), 1)
+    }
+
+
+def audit_follows(folder: Path, receipt: Receipt, splits: Mapping[str, str]) -> str:
+    """Compare each video's split with the one it has in the video dataset that is published now."""
+    modalities = receipt.settings["modalities"].values()
+    name = next((each["from"] for each in modalities if "from" in each), None)
+    if name is None or read_receipt(videos := root_of(folder) / name) is None:
+        return ""
+    theirs = {sha256: split for sha256, split in parquet_rows(videos / SOURCES, ["sha256", "split"]) if split}
+    for video, sha256, role in parquet_rows(folder / SOURCES, ["video_id", "sha256", "used_as"]):
+        if role == "video" and video in splits and theirs.get(sha256, splits[video]) != splits[video]:
+            raise AuditFailed(
+                f"video {video} is in '{splits[video]}' here, but in '{theirs[sha256]}' in {name}. "
+                f"`datafactory build {receipt.name}` makes them agree."
+            )
+    return f", the same as in {name}"
+
+
+def details(folder: Path) -> Details:
+    """Where the words came from, and the notes on videos."""
+    tables: Details = {}
+    if (folder / WORDS).exists():
+        keys = ["modality", "origin"]
+        words = pq.ParquetFile(folder / WORDS).read([*keys, "video_id", "estimated"])
+        measures = [("video_id", "count_distinct"), ("estimated", "count"), ("estimated", "sum")]
+        rows = sorted(tuple(row.values()) for row in words.group_by(keys).aggregate(measures).to_pylist())
+        tables["Words"] = (["modality", "from", "videos", "words", "with estimated times"], rows)
+    if (folder / FRAMES).exists():
+        noted = defaultdict(list)
+        for video, note, status in parquet_rows(folder / SOURCES, ["video_id", "note", "status"]):
+            if note and status == "stored":
+                noted[note].append(video)
+        if noted:
+            tables["Notes"] = (
+                ["note", "videos", "which"],
+                [(note, len(ids), some(ids)) for note, ids in noted.items()],
+            )
+    return tables

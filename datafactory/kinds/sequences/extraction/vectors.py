@@ -11,7 +11,7 @@ import numpy as np
 
 from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.pieces import Rows
 from datafactory.storage.blobs import Blob, Blobs
 
 _LONGEST_LINE_BYTES = 1_000_000

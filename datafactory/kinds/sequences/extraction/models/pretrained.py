@@ -1,6 +1,9 @@
-"""Finding a model by name, and loading it in a worker."""
+"""Finding a model in a folder or on the Hugging Face Hub, and loading it in a worker."""
 
+import io
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -10,10 +13,14 @@ from typing import Any
 from datafactory.engine.workers import beat
 from datafactory.errors import ConfigError
 from datafactory.formatting import how_to_install
-from datafactory.kinds.sequences.extraction.models.hub import SETTINGS, WEIGHTS, OnBytes, snapshot
 from datafactory.storage.files import sha256_of
 
 _EXTRAS = {"speech": ("torch", "transformers"), "visual": ("torch", "torchvision", "transformers")}
+SETTINGS = ["*.json", "*.txt"]
+WEIGHTS = (["model.safetensors", "model-*.safetensors"], ["pytorch_model.bin", "pytorch_model-*.bin"])
+
+OnBytes = Callable[[float, float], None]
+"""Hears how many bytes have arrived, and of how many. It is called from the threads that download."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,9 @@ def find_model(
             str(folder), " ".join(_sha256(file, file.stat().st_ctime_ns) for file in files), on_hub=False
         )
     try:
-        found = snapshot(name, on_bytes, offline=True)
+        found = _snapshot(name, on_bytes, offline=True)
         if download and not found:
-            found = snapshot(name, on_bytes, offline=False)
+            found = _snapshot(name, on_bytes, offline=False)
     except Exception as error:  # The client raises its HTTP library's errors as well as its own.
         raise ConfigError(
             f"Cannot get the model {name!r}. Give a folder, or a name on the Hugging Face Hub. "
@@ -96,3 +103,42 @@ def load(pretrained: Pretrained, model_class: str, processor_class: str) -> tupl
             layer.register_forward_hook(lambda *_: beat())
     device = "cuda" if torch.cuda.is_available() else "cpu"
     return model.to(device).eval(), processor, sorted(found["missing_keys"])
+
+
+def _snapshot(name: str, on_bytes: OnBytes, *, offline: bool) -> Path | None:
+    """The folder with the model's settings and one form of its weights, if it has any."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    for weights in WEIGHTS:
+        with suppress(*([LocalEntryNotFoundError] if offline else [])):
+            folder = Path(
+                snapshot_download(
+                    name,
+                    allow_patterns=SETTINGS + weights,
+                    local_files_only=offline,
+                    tqdm_class=_bar(on_bytes),
+                )
+            )
+            if any(file for pattern in weights for file in folder.glob(pattern)):
+                return folder
+    return None
+
+
+def _bar(on_bytes: OnBytes) -> type:
+    """A progress bar that reports and draws nothing, since two that draw at once flood the terminal."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):
+        furthest = 0.0  # Some clients count the same bytes on two bars.
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+
+        def display(self, *_: Any, **__: Any) -> None:
+            if self.unit == "B" and self.total:
+                Bar.furthest = max(Bar.furthest, self.n)
+                on_bytes(Bar.furthest, self.total)
+
+    return Bar

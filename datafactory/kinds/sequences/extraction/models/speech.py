@@ -10,9 +10,9 @@ import numpy as np
 
 from datafactory.errors import BadInput
 from datafactory.kinds.sequences.extraction.acoustic import HOP, ROWS_PER_SECOND, SAMPLE_RATE, pitch
-from datafactory.kinds.sequences.extraction.clip import Clip
 from datafactory.kinds.sequences.extraction.models.pretrained import Pretrained, load
 from datafactory.media.captions.words import Cue, Word, cue_words
+from datafactory.media.video.clip import Clip
 
 WINDOW_SECONDS = 24
 _REACH_SECONDS = 3  # how far a cut may move to find a pause

@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.extraction.clip import Clip
 from datafactory.kinds.sequences.extraction.models.pretrained import Pretrained, load
-from datafactory.kinds.sequences.extraction.rows import Rows
+from datafactory.kinds.sequences.extraction.pieces import Rows
+from datafactory.media.video.clip import Clip
 
 _FRAMES_AT_ONCE = 16
 

@@ -1,22 +1,22 @@
-"""CMU-MultimodalSDK's .csd files: HDF5, with `intervals` and `features` under `<root>/data/<key>`."""
+"""Reading and writing .csd files: HDF5, with `intervals` and `features` under `<root>/data/<key>`."""
 
 import ast
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import deflate
 import h5py
 import numpy as np
 
 from datafactory.errors import BadInput
-from datafactory.kinds.sequences.chunks import read_array
-from datafactory.kinds.sequences.entries import Entry, Sequence, about, as_entry, check_times, split_key
-from datafactory.storage.bucket.address import is_s3
+from datafactory.formats.csd.entries import Entry, Sequence, about, as_entry, check_times, split_key
+from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 
 # The SDK warns when one of these is absent, and asks for it on the terminal before saving.
@@ -42,7 +42,7 @@ class CsdFile(Sequence):
     """An open .csd file. An entry is read and checked when it is asked for, and is not kept."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = locate(path) if is_s3(path) else Path(path)
+        self.path = locate(path) if is_bucket_url(path) else Path(path)
         if not self.path.is_file():
             raise BadInput(f"{path}: there is no such file")
         if not h5py.is_hdf5(self.path):
@@ -50,7 +50,7 @@ class CsdFile(Sequence):
                 f"{path} is not a .csd file: it is not HDF5. If it was downloaded, fetch it again."
             )
         with self._reading(f"{path}"):
-            self._file = _frugal(h5py.File(os.fspath(self.path), "r"))
+            self._file = _with_small_cache(h5py.File(os.fspath(self.path), "r"))
             roots = [item for item in self._file.values() if isinstance(item, h5py.Group) and "data" in item]
             if len(roots) != 1 or not isinstance(roots[0]["data"], h5py.Group):
                 raise BadInput(f"{path} is not a .csd file: it needs one top-level group that holds `data`")
@@ -122,7 +122,7 @@ def read_csd(path: str | os.PathLike[str]) -> CsdFile:
     return CsdFile(path)
 
 
-def _frugal(file: h5py.File) -> h5py.File:
+def _with_small_cache(file: h5py.File) -> h5py.File:
     """HDF5's cache of the file's structure takes about ten times its nominal size, and we pass through once."""
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
@@ -151,7 +151,7 @@ class CsdWriter:
         name = str(metadata["root name"])
         if name in ("", ".") or "/" in name:
             raise BadInput(f"{name!r} cannot be the root name of a .csd file: give a name with no `/`")
-        self._file = _frugal(h5py.File(path, "w"))
+        self._file = _with_small_cache(h5py.File(path, "w"))
         root = self._file.create_group(name)
         self._data, self._compression = root.create_group("data"), compression
         group = root.create_group("metadata")
@@ -229,3 +229,48 @@ def _checked(stored: Iterable[tuple[str, Any]], path: Path) -> Iterator[tuple[st
                         f"row 0 has shape {entry.features.shape[1:]}, but {first[0]} has {first[1]}"
                     )
         yield str(key), entry
+
+
+def read_array(dataset: h5py.h5d.DatasetID) -> np.ndarray:
+    """The same values as `h5py.Dataset(dataset)[()]`, at a fraction of its cost for each call. Damage raises OSError.
+
+    Gzip chunks are inflated by libdeflate, which is faster than the zlib inside HDF5.
+    """
+    properties, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
+    if (
+        properties.get_nfilters() == 1
+        and properties.get_filter(0)[0] == h5py.h5z.FILTER_DEFLATE
+        and len(shape) == 2
+        and all(shape)
+        and dtype.kind in "fiu"
+        and dataset.get_type() == h5py.h5t.py_create(dtype)
+    ):
+        chunk_shape = properties.get_chunk()
+        down, across = (-(-length // chunk) for length, chunk in zip(shape, chunk_shape, strict=True))
+        if dataset.get_num_chunks() == down * across:  # One that was never written stands for the fill value.
+            return _inflate(dataset.read_direct_chunk, shape, chunk_shape, dtype)
+    return h5py.Dataset(dataset)[()]
+
+
+def _inflate(
+    read: Callable[[tuple[int, int]], tuple[int, bytes]],
+    shape: tuple[int, int],
+    chunk_shape: tuple[int, int],
+    dtype: np.dtype,
+) -> np.ndarray:
+    (rows, columns), (chunk_rows, chunk_columns) = shape, chunk_shape
+    across = -(-columns // chunk_columns)
+    # A chunk is a tall strip a few values wide. Moving each of its rows as one item makes the copy fast.
+    strip = np.dtype((np.void, chunk_columns * dtype.itemsize))
+    strips, padded = np.empty((across, chunk_rows), strip), np.empty((rows, across), strip)
+    size = chunk_rows * strip.itemsize
+    for row in range(0, rows, chunk_rows):
+        for index in range(across):
+            unfiltered, stored = read((row, index * chunk_columns))
+            try:
+                chunk = stored if unfiltered else deflate.zlib_decompress(stored, size)
+                strips[index] = np.frombuffer(chunk, strip, chunk_rows)
+            except (deflate.DeflateError, ValueError) as error:
+                raise OSError(f"the compressed data at row {row} is corrupt") from error
+        padded[row : row + chunk_rows] = strips.T[: rows - row]
+    return padded.view(dtype)[:, :columns]

@@ -1,6 +1,7 @@
 """Timed rows: one video's `Entry`, a modality's `Sequence`, and the checks that both must pass."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -149,3 +150,18 @@ def row_numbers(keys: list[str], rows: int) -> np.ndarray:
     """The k that names each pivot row or label. Rows already stored one to an `id[k]` keep theirs."""
     numbers = np.array([split_key(key)[1] for key in keys])
     return numbers if len(keys) == rows and numbers.min() >= 0 else np.arange(rows)
+
+
+def row_kind(text: bool, shape: tuple[int, ...]) -> str:
+    return f"{'text' if text else 'numbers'} of width {' x '.join(map(str, shape))}"
+
+
+def unlike_most(kinds: Mapping[str, str]) -> dict[str, str]:
+    """Given a description of each video's rows, the videos that have not the commonest, each with what is wrong."""
+    usual = next((kind for kind, _ in Counter(kinds.values()).most_common(1)), None)
+    example = next((video for video, kind in kinds.items() if kind == usual), None)
+    return {
+        video: f"from row 0 it has {kind}, but video {example} has {usual}"
+        for video, kind in kinds.items()
+        if kind != usual
+    }

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from datafactory.dataset import Split
 from datafactory.errors import ConfigError
-from datafactory.kinds.sequences.arrow import Description
-from datafactory.kinds.sequences.layout import Layout
-from datafactory.kinds.sequences.statistics import TRAINING_FOLD
+from datafactory.formats import Item
+from datafactory.formats.segments.schema import Description, Layout
 from datafactory.storage.bucket.path import locate
 from datafactory.storage.tables import open_table, reopener
 
@@ -31,9 +30,11 @@ class Fold:
         modalities: Sequence[str] | None = None,
         normalize: bool | Sequence[str] = False,
         version: int | None = None,
+        lance_version: int | None = None,
     ) -> None:
+        """`version` is the dataset's. `lance_version` is for a caller that has looked that up already."""
         self.split = Split(path, version)
-        self.path, self.version = self.split.path, self.split.lance_version
+        self.path, self.version = self.split.path, lance_version or self.split.lance_version
         if not (self.path / "_versions").is_dir():
             tables = sorted(
                 table.name
@@ -55,7 +56,7 @@ class Fold:
 
         statistics = description.statistics
         if self._normalized and not (statistics and statistics.mean):
-            raise ConfigError(f"{path} was built with no '{TRAINING_FOLD}' fold, so it has no statistics.")
+            raise ConfigError(f"{path} was built with no training split, so it has no statistics.")
         self.vocabularies = {
             name: _vocabulary(statistics.words[name] if statistics else [])
             for name, layout in self.layouts.items()
@@ -109,6 +110,9 @@ class Fold:
                 for sample, value in zip(samples, values, strict=True):
                     sample[part][name] = value
         return samples
+
+    def read(self, item: Item) -> Sample:
+        return self.samples(self.open().take([item["index"]], self.columns))[0]
 
     def __iter__(self) -> Iterator[Sample]:
         for batch in self.open().to_batches(self.columns, batch_size=64, batch_readahead=2):

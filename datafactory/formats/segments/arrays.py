@@ -9,7 +9,7 @@ import numpy as np
 
 from datafactory.dataset import Split
 from datafactory.errors import ConfigError
-from datafactory.kinds.sequences.reader import Fold
+from datafactory.formats.segments.reader import Fold
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ def load_folds(
     """
     if pad not in ("left", "right"):
         raise ConfigError(f"pad is {pad!r}. Choose left or right.")
-    tables = sorted(Split(folder, version).path.glob("*.lance"))
+    pinned = Split(folder, version)
+    tables = sorted(pinned.path.glob("*.lance"))
     if not tables:
         raise ConfigError(f"{folder} holds no Lance tables. Name the folder of a dataset, such as data/mosi.")
     return {table.stem: _arrays(Fold(table, modalities, normalize), length, pad) for table in tables}

@@ -1,0 +1,1 @@
+"""CMU-MultimodalSDK's .csd files, and the timed rows that they hold."""

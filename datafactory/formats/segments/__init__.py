@@ -1,0 +1,1 @@
+"""Lance tables with a row for each aligned segment."""
