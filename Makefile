@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test test-browser test-kills test-models test-ray test-s3 lint bench
+.PHONY: demo ui test test-fast test-browser test-kills test-models test-ray test-s3 lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/datafactory demo
@@ -12,6 +12,10 @@ ui: demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# The engine, the catalog and storage, with no builds.
+test-fast: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal tests/engine tests/catalog tests/storage
 
 test-browser: $(VENV)/.installed-dev
 	$(BIN)/pytest -m browser tests/browser
@@ -34,7 +38,8 @@ test-s3: $(VENV)/.installed-dev
 # About an hour and a half, on a quiet machine. DATAFACTORY_CORPUS and WRAP are explained in docs/benchmarks.md.
 bench: $(VENV)/.installed-bench
 	for name in video_signals video_reader video_scale clip_loader images_read images_photos images_scale \
-		images_million sequences duplicates fixed_camera commands; do $(BIN)/python -m benchmarks.$$name || exit; done
+		images_million catalog_scale sequences duplicates fixed_camera commands release; do \
+		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.images_scale --repeats
 	$(BIN)/python -m benchmarks.video_build --cases all
 	$(BIN)/python -m benchmarks.extraction --long

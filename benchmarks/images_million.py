@@ -6,22 +6,27 @@ from benchmarks import harness
 from benchmarks.images_inputs import project, thumbnails
 
 
+def measure(count: int) -> float:
+    folder, title = project("million", thumbnails(count)), f"{count:,} images"
+    config = folder / "datafactory.yaml"
+    config.write_text(config.read_text().replace("[96]", "[32]"))
+    harness.warm(thumbnails(count))
+    build, rerun = (harness.run([*harness.DATAFACTORY, "build"], cwd=folder) for _ in range(2))
+    harness.report(f"{title}: build", build.seconds, "s")
+    harness.report(f"{title}: parent", build.parent_mb, "MB", at_most=1000)
+    harness.report(f"{title}: largest worker", build.worker_mb, "MB")
+    harness.report(f"{title}: rerun with nothing new", rerun.seconds, "s", at_most=30)
+    harness.report(f"{title}: parent of the rerun", rerun.parent_mb, "MB", at_most=1000)
+    harness.report(
+        f"{title}: files in the Zarr splits", len(list(folder.glob("data/bench/*/*.zarr/*/*"))), "files"
+    )
+    shutil.rmtree(folder)
+    return build.seconds
+
+
 def main() -> None:
-    for count in (100_000, 1_000_000):
-        folder = project("million", thumbnails(count))
-        config = folder / "datafactory.yaml"
-        config.write_text(config.read_text().replace("[96]", "[32]"))
-        harness.warm(thumbnails(count))
-        build = harness.run([*harness.DATAFACTORY, "build"], cwd=folder)
-        harness.report(f"{count:,} images: build", build.seconds, "s")
-        harness.report(f"{count:,} images: parent", build.parent_mb, "MB", at_most=1500)
-        harness.report(f"{count:,} images: largest worker", build.worker_mb, "MB")
-        harness.report(
-            f"{count:,} images: files in the Zarr splits",
-            len(list(folder.glob("data/bench/*/*.zarr/*/*"))),
-            "files",
-        )
-        shutil.rmtree(folder)
+    tenth, whole = measure(100_000), measure(1_000_000)
+    harness.report("Time for ten times the images", whole / tenth, "x", at_most=12)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 """How an audit runs and fails, and the audits that every kind has."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet as pq
 
+from datafactory.catalog.columns import Rows, distinct, find_values, numbered, whole
 from datafactory.catalog.reasons import Reason
 from datafactory.formatting import some
 from datafactory.storage.bucket.errors import without_secrets
@@ -101,26 +103,35 @@ def classes_in_train(folder: Path, receipt: Receipt) -> Check:
     return run_check("classes_in_train", audit)
 
 
-def audit_disjoint(folder: Path, placements: Iterable[tuple[str, str]]) -> str:
-    """Given the `(source, split)` of all that is stored, find content or a group that is in two splits."""
-    splits_of: dict[str, frozenset[str]] = {}
-    shared: dict[frozenset[str], frozenset[str]] = {}  # A million sources have only a few sets between them.
-    for source, split in placements:
-        splits = splits_of.get(source, frozenset()) | {split}
-        splits_of[source] = shared.setdefault(splits, splits)
-    first: dict[str, str] = {}
-    columns = ["source", "sha256", "group", "duplicate_of"]
-    for source, sha256, group, original in parquet_rows(folder / SOURCES, columns):
-        keys = filter(None, (sha256, group and f"group:{group}"))
-        for other in (
-            [*(first.setdefault(key, source) for key in keys), original] if source in splits_of else ()
-        ):
-            if other not in splits_of:
-                continue
-            other_split = min(splits_of[other])
-            if elsewhere := splits_of[source] - {other_split}:
-                raise AuditFailed(
-                    f"{other} in '{other_split}' and {source} in '{min(elsewhere)}' "
-                    "share content or a group, or are near-duplicates"
-                )
-    return f"each of {len(splits_of):,} sources is in one split"
+def audit_disjoint(folder: Path, items_file: str) -> str:
+    """From the `source` and `split` of each stored item, find content, a group or near-duplicates in two splits."""
+    sources, items = (pq.ParquetFile(folder / name) for name in (SOURCES, items_file))
+    names = whole(sources.read(["source"], use_threads=False)["source"])
+    placed = items.read(["source", "split"], use_threads=False)
+    splits = distinct(placed["split"])
+    rows, numbers = find_values(placed["source"], names), numbered(placed["split"], splits)
+    for row in np.flatnonzero(rows < 0)[:1]:
+        raise AuditFailed(f"{SOURCES} does not list {placed['source'][row]}")
+    del placed
+    split_of = np.full(len(names) + 1, -1)  # At the first row of each name, and last for no row.
+    split_of[rows] = numbers
+
+    def require_same(one: Rows, other: Rows, other_splits: np.ndarray) -> None:
+        for at in np.flatnonzero((split_of[one] != other_splits) & (split_of[one] >= 0))[:1]:
+            raise AuditFailed(
+                f"{names[one[at]]} in '{splits[split_of[one[at]]]}' and {names[other[at]]} in "
+                f"'{splits[other_splits[at]]}' share content or a group, or are near-duplicates"
+            )
+
+    require_same(rows, rows, numbers)
+    firsts = find_values(names, names)
+    stored = np.flatnonzero(split_of[firsts] >= 0)
+    for column in ("sha256", "group", "duplicate_of"):
+        values = sources.read([column], use_threads=False)[column]
+        values = values if len(stored) == len(names) else values.take(stored)
+        if column == "duplicate_of":
+            partners = find_values(values, names)
+        else:
+            partners = np.append(firsts[stored], -1)[find_values(values, values)]
+        require_same(partners, firsts[stored], split_of[firsts[stored]])
+    return f"each of {np.count_nonzero(split_of >= 0):,} sources is in one split"

@@ -102,8 +102,7 @@ def test_materialize_all_builds_every_kind_from_cold_with_checks_and_previews(si
     for name in load_project(site.folder).datasets:
         assert site.version(name) == 1
         site.page.goto(f"/assets/{name}/card")
-        site.page.get_by_text("[Show Markdown]").first.click()
-        picture = site.page.get_by_role("img", name="Samples")
+        picture = site.page.get_by_role("img", name="Samples").first
         expect(picture).to_be_visible()
         assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300
     site.page.goto("/assets/walks/lance_table?view=checks")

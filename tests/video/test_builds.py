@@ -7,6 +7,8 @@ import lance
 import pyarrow as pa
 import pytest
 
+from datafactory.config import KINDS
+from datafactory.config.video import VideoConfig
 from datafactory.errors import ConfigError
 from datafactory.kinds.video import episodes, fragments
 from tests.projects import Lab, snapshot
@@ -102,6 +104,32 @@ def test_only_what_changed_is_computed(lab):
     assert numbers(lab.table())[0] == 500
     lab.configure(jpeg_quality=50)
     assert work() == (2, 0, 5)
+
+
+def test_a_release_that_adds_a_setting_with_a_default_publishes_and_decodes_nothing(lab, monkeypatch):
+    class Newer(VideoConfig):
+        storage: str = "jpeg"
+
+    lab.add("a.mp4")
+    lab.build()
+    monkeypatch.setitem(KINDS, "video", Newer)
+    for result in (lab.build(), lab.build(locked=True)):
+        assert (result.computed, result.outcome.changed) == (0, False)
+    changed = lab.configure(storage="other").build()
+    assert (changed.computed, changed.outcome.changed) == (0, True)
+
+
+def test_splits_survive_the_loss_of_every_ledger_and_the_lock_file(lab):
+    for count in (2, 3, 4, 7):
+        for number in range(count):
+            lab.add(f"{number}.mp4")
+        lab.configure(splits=HALVES).build()
+    before = lab.splits()
+    for path in [lab.folder / "datafactory.lock", *lab.root.rglob("ledger.parquet")]:
+        path.unlink()
+    lab.add("new.mp4")
+    lab.build()
+    assert before.items() <= lab.splits().items()
 
 
 def test_frames_are_written_once_and_a_copy_of_the_table_stands_alone(lab, tmp_path):

@@ -48,17 +48,16 @@ def audit_tables(
 def audit_dataset(folder: Path, splits: Sequence[str]) -> list[Check]:
     paths = [folder / f"{split}.lance" for split in splits]
     try:
-        episodes = pq.ParquetFile(folder / EPISODES).read(["source", "split", "frames"])
+        episodes = pq.ParquetFile(folder / EPISODES).read(["split", "frames"])
     except (OSError, ValueError):
         return [*audit_tables(paths), Check("splits_disjoint", False, f"{EPISODES} cannot be read")]
     lengths = {
         path.name: episodes["frames"].filter(pc.equal(episodes["split"], path.stem)).to_numpy()
         for path in paths
     }
-    placements = zip(episodes["source"].to_pylist(), episodes["split"].to_pylist(), strict=True)
     return [
         *audit_tables(paths, lengths),
-        run_check("splits_disjoint", lambda: audit_disjoint(folder, placements)),
+        run_check("splits_disjoint", lambda: audit_disjoint(folder, EPISODES)),
     ]
 
 

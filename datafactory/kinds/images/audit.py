@@ -20,7 +20,7 @@ from datafactory.kinds.images.stores import SAMPLES, Store, published_stores
 from datafactory.kinds.images.voc import parse
 from datafactory.media.image.decode import Picture
 from datafactory.storage.layout import SOURCES
-from datafactory.storage.parquet import ROWS_AT_ONCE, parquet_rows
+from datafactory.storage.parquet import ROWS_AT_ONCE
 from datafactory.storage.receipt import Check, Receipt
 from datafactory.verify import SourceFiles
 
@@ -97,7 +97,7 @@ class _Audit:
         )
 
     def splits_disjoint(self) -> str:
-        return audit_disjoint(self.folder, parquet_rows(self.folder / SAMPLES, ["source", "split"]))
+        return audit_disjoint(self.folder, SAMPLES)
 
     def _sample(self, row: int) -> Row:
         with pq.ParquetFile(self.folder / SAMPLES) as file:
