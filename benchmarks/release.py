@@ -25,7 +25,8 @@ import sys, time
 from torch.utils.data import DataLoader
 from datafactory import loaders
 dataset = eval(sys.argv[1], vars(loaders))
-loader = DataLoader(dataset, int(sys.argv[2]), shuffle=True, num_workers=int(sys.argv[3]), persistent_workers=True, **eval(sys.argv[4], vars(loaders)))
+options = dict(num_workers=int(sys.argv[3]), persistent_workers=True, **eval(sys.argv[4], vars(loaders)))
+loader = DataLoader(dataset, int(sys.argv[2]), shuffle=True, **options)
 sum(1 for _ in loader)
 batches, started = 0, time.perf_counter()
 while time.perf_counter() - started < 3:
