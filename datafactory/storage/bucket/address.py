@@ -15,9 +15,6 @@ def is_bucket_url(location: object) -> bool:
     return str(location)[:5].lower() in SCHEMES
 
 
-is_s3 = is_bucket_url
-
-
 def split_address(url: str) -> tuple[str, str]:
     """The bucket, such as `s3://lab`, and the key. An address that may hold a secret is refused unrepeated."""
     scheme = url[:5].lower()
