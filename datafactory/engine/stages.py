@@ -10,9 +10,11 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.cache import Key, cache_key
+from datafactory.storage.files import sha256_of
 
 Positions = NDArray[np.intp]
 
@@ -132,6 +134,14 @@ def _each(function: Callable[[Any, Blobs], Any], payloads: list[Any], blobs: Blo
             yield function(payload, blobs)
         except BadInput as error:
             yield Failure(str(error))
+
+
+def hash_file(path: str, _: Blobs) -> bytes:
+    """A source's SHA-256. It is here so that a worker loads no Arrow or Lance for it, which takes half a second."""
+    try:
+        return bytes.fromhex(sha256_of(path, beat))
+    except OSError as error:
+        raise BadInput(f"cannot be read: {error.strerror}") from None
 
 
 def run_batch(

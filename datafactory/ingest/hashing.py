@@ -15,27 +15,16 @@ from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import SHA256, fail, is_stored
 from datafactory.engine.build import Build
 from datafactory.engine.records import forget_records
-from datafactory.engine.stages import Failure, SourceFile, Stage, Work, one_by_one
-from datafactory.engine.workers import beat
-from datafactory.errors import BadInput
+from datafactory.engine.stages import Failure, SourceFile, Stage, Work, hash_file, one_by_one
 from datafactory.ingest.listed import INODE_MASK
-from datafactory.storage.blobs import Blobs
 from datafactory.storage.cache import Cache, Key
-from datafactory.storage.files import sha256_of
 from datafactory.storage.layout import Layout
 
 FILE_COLUMNS = ["path", "bytes", "mtime_ns", "ctime_ns", "inode"]
 """Size and modification time alone do not tell files apart: after unzipping, many share both."""
 
 
-def _hash_file(path: str, _: Blobs) -> bytes:
-    try:
-        return bytes.fromhex(sha256_of(path, beat))
-    except OSError as error:
-        raise BadInput(f"cannot be read: {error.strerror}") from None
-
-
-_HASH = Stage("Hashing", one_by_one(_hash_file), bytes, "bytes", (0.25, 2), ("sha256", 2), preparatory=True)
+_HASH = Stage("Hashing", one_by_one(hash_file), bytes, "bytes", (0.25, 2), ("sha256", 2), preparatory=True)
 
 
 def hash_sources(build: Build, table: pa.Table) -> pa.Table:

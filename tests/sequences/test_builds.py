@@ -258,3 +258,9 @@ def test_editing_a_file_that_the_users_function_imports_recomputes_too(folder, m
         (folder / "scaling_tools/level.py").write_text(f"LEVEL = {level}\n")
         build(folder, collapse="own:level")
         assert lance.dataset(folder / "data/talks/test.lance").to_table()["face"][0][0].as_py() == [level]
+
+
+def test_workers_align_csd_files_without_loading_arrow(folder):
+    (folder / "loaded.py").write_text("import sys\ndef arrow(*_):\n    return ['pyarrow' in sys.modules]\n")
+    build(folder, labels=None, collapse="loaded:arrow")
+    assert table(folder, "test")["face"] == [[[0], [0]]]
