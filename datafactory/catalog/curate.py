@@ -143,7 +143,8 @@ def _curate_once(
     )
     pins = conform(pins, SCHEMA)
     departed = not_covered(ledger.table, pins, np.flatnonzero(placed))
-    departed = follow_into_training(departed, ledger, pins, np.flatnonzero(trains), config.splits)
+    if searches:
+        departed = follow_into_training(departed, ledger, pins, np.flatnonzero(trains), config.splits)
     return Curated(sources, stored, counts, filtered, emptied, classes, pins, departed)
 
 
