@@ -34,6 +34,17 @@ def build_defs(config: str | Path | Project | None = None) -> dg.Definitions:
     To add them to a Dagster project: `dg.Definitions.merge(defs, build_defs("datafactory.yaml"))`.
     """
     project = config if isinstance(config, Project) else load_project(config)
+
+    @dg.resource(config_schema=_RUN_SETTINGS, description="The workers and locks of one run.")
+    def session(context: dg.InitResourceContext) -> Iterator[Session]:
+        with Session(project, **context.resource_config) as opened:
+            yield opened
+
+    return definitions(project, session)
+
+
+def definitions(project: Project, session: dg.ResourceDefinition) -> dg.Definitions:
+    """What `build_defs` gives, with the resource that provides each run's `Session`."""
     assets, jobs, schedules, sensors = [], [], [], []
     for name, dataset in project.datasets.items():
         assets += dataset_assets(project, name)
@@ -49,11 +60,6 @@ def build_defs(config: str | Path | Project | None = None) -> dg.Definitions:
             schedules.append(schedule(project, name, job.name))
         if dataset.watch:
             sensors.append(watch_sensor(project, name, job.name))
-
-    @dg.resource(config_schema=_RUN_SETTINGS, description="The workers and locks of one run.")
-    def session(context: dg.InitResourceContext) -> Iterator[Session]:
-        with Session(project, **context.resource_config) as opened:
-            yield opened
 
     return dg.Definitions(
         assets=assets, jobs=jobs, schedules=schedules, sensors=sensors, resources={RESOURCE: session}

@@ -47,7 +47,7 @@ def open_instance(project: Project) -> dg.DagsterInstance:
         if not (home / "dagster.yaml").exists() and not (home / "history").exists():
             write_atomically(home / "dagster.yaml", _SETTINGS)
         try:
-            instance = dg.DagsterInstance.from_config(str(home))
+            instance = _instance_in(home)
         except Exception as error:  # Each kind of storage has errors of its own.
             if not os.environ.get("DAGSTER_HOME"):
                 raise
@@ -57,6 +57,17 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             ) from None
         _close_killed_runs(instance, project)
     return instance
+
+
+def _instance_in(home: Path) -> dg.DagsterInstance:
+    """Dagster's public way to open an instance reads its folder from the environment."""
+    chosen = os.environ.get("DAGSTER_HOME")
+    os.environ["DAGSTER_HOME"] = str(home)
+    try:
+        return dg.DagsterInstance.get()
+    finally:
+        del os.environ["DAGSTER_HOME"]
+        os.environ.update({"DAGSTER_HOME": chosen} if chosen else {})
 
 
 def _close_killed_runs(instance: dg.DagsterInstance, project: Project) -> None:

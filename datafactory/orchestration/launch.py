@@ -8,8 +8,8 @@ from sqlalchemy.exc import OperationalError
 
 from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
-from datafactory.orchestration.assets import RESOURCE
-from datafactory.orchestration.defs import build_defs, job_name
+from datafactory.orchestration.assets import dataset_assets
+from datafactory.orchestration.defs import definitions, job_name
 from datafactory.orchestration.instance import open_instance
 from datafactory.storage.faults import storage_error
 
@@ -21,21 +21,23 @@ def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Resu
 
     A job also holds the dataset that its own is made from. That part is left out once it has been run.
     """
-    defs = build_defs(session.project)
+    defs = definitions(session.project, dg.ResourceDefinition.hardcoded_resource(session))
     try:
         with open_instance(session.project) as instance:
             for name in names:
-                job = defs.resolve_job_def(job_name(name))
+                job, selection = defs.resolve_job_def(job_name(name)), None
                 if session.project.datasets[name].upstream in names:
-                    own = {key for key in job.asset_layer.executable_asset_keys if key.path[0] == name}
-                    job = job.get_subset(asset_selection=own)
+                    selection = [key for each in dataset_assets(session.project, name) for key in each.keys]
                     try:
                         session.require_upstream(name)
                     except DataFactoryError:
                         yield name, session.results[name]
                         continue
                 run = job.execute_in_process(
-                    _QUIET, instance, resources={RESOURCE: session}, raise_on_error=False
+                    _QUIET,
+                    instance,
+                    raise_on_error=False,
+                    asset_selection=selection,
                 )
                 session.release()
                 result = session.results.setdefault(name, Result())
