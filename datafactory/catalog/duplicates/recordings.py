@@ -12,7 +12,7 @@ from datafactory.catalog.duplicates.motion import Alignment, Timeline, align, co
 from datafactory.catalog.groups import connected
 from datafactory.media.signals import Pictures
 
-VERSION = 4
+VERSION = 5
 Pair = tuple[int, int]
 Candidates = dict[int, list[int]]
 """For each video, others that may hold it, the likeliest first."""
@@ -23,8 +23,8 @@ _LEAST_CORRELATION = 0.4
 _SAME_SCENE, _SCENE_SLACK = 0.25, 0.1
 _SAME_OUTLINE = 0.7
 _USUAL_TICKS, _BRIEF_TICKS = 60, 15
-_CERTAIN = 0.024
-"""Among hundreds of takes of one simple action, the two most alike are at a distance of about 0.035."""
+_CERTAIN = 0.012
+"""Among a thousand takes of one simple action, the two most alike are about this far apart."""
 _CHANCE = 0.35
 """Among n takes, the two most alike are seldom closer than this, divided by n."""
 _MISSES = 2
@@ -95,7 +95,7 @@ class _Recordings:
         Groups that barely move count less, since they may be copies that noise has kept apart.
         """
         own = self.groups[[a, b]]
-        found, nearness = self._index.nearest(own, _NEIGHBOURS)
+        found, nearness = self._index.nearest(own, 2 * _NEIGHBOURS)
         return 2 + float(self._weights[np.setdiff1d(found[nearness >= _SAME_OUTLINE], own)].sum())
 
 
@@ -137,18 +137,23 @@ def _resting_parts(
 
 
 def _similar_motion(timelines: Sequence[Timeline], beat: Callable[[], None]) -> Iterator[Pair]:
-    """Every other tick that moves is indexed, and a few of each video's are looked up."""
-    starts = [2 * np.flatnonzero(each.activity[::2] > 0.1) for each in timelines]
+    """Every other tick that moves is indexed. A few of each video's are looked up, each with the tick after it."""
+    starts, sought = [], []
+    for timeline in timelines:
+        even = 2 * np.flatnonzero(timeline.activity[::2] > 0.1)
+        some = even[len(even) // (2 * _PROBES) :: len(even) // _PROBES + 1]
+        starts.append(np.union1d(even, some + 1))
+        sought.append(np.flatnonzero(np.isin(starts[-1], [some, some + 1])))
     owners = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
     vectors = np.concatenate([each.descriptors(own) for each, own in zip(timelines, starts, strict=True)])
     index = Index(vectors, owners, beat)
-    for a, first, count in np.column_stack(np.unique(owners, return_index=True, return_counts=True)).tolist():
-        probes = first + np.unique(((np.arange(_PROBES) + 0.5) * count / _PROBES).astype(np.int64))
+    for a in np.unique(owners).tolist():
+        probes = np.searchsorted(owners, a) + sought[a]
         votes: dict[int, float] = defaultdict(float)
         for found, nearness in zip(*index.nearest(probes, _NEIGHBOURS), strict=True):
             others, nearest = np.unique(owners[found[nearness >= _NEAR_DESCRIPTOR]], return_index=True)
             for b, vote in zip(others.tolist(), nearness[nearest].tolist(), strict=True):
-                votes[b] += vote
+                votes[b] += 1 / (1.02 - vote)  # One close match outweighs several rough ones.
         yield from ((a, b) for b in sorted(votes, key=lambda b: -votes[b])[:_PROPOSED])
         beat()
 
