@@ -1,4 +1,4 @@
-"""What the quality signals and fingerprints add to decoding the build benchmark's videos."""
+"""What the quality signals and thumbnails add to decoding the build benchmark's videos."""
 
 import time
 
