@@ -18,8 +18,8 @@ from benchmarks.duplicates import EDITS, ffmpeg, make_copies
 from benchmarks.harness import WORK, report
 from datafactory.config import load_project
 from datafactory.engine.session import Session
-from tests.catalog import scenes
-from tests.catalog.scenes import recording, write_video
+from tests.curation import scenes
+from tests.curation.scenes import recording, write_video
 
 SETS = {"tuning": 0, "held_out": 1}
 LENGTHS_SECONDS = (2, 2, 3, 2, 4)

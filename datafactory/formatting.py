@@ -1,5 +1,6 @@
 """Phrases that messages, tables and cards have in common."""
 
+import os
 from collections.abc import Sequence
 
 
@@ -28,3 +29,8 @@ def clock(seconds: float) -> str:
 
 def how_to_install(extra: str) -> str:
     return f'run `pip install ".[{extra}]"` in your clone of datafactory'
+
+
+def printable(name: str) -> str:
+    """The name with any bytes that are not UTF-8 written as `\\xe9`, so that Parquet and JSON take it."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from datafactory.errors import BadInput
-from datafactory.ingest.folders import printable
+from datafactory.formatting import printable
 
 
 @contextmanager

@@ -17,10 +17,10 @@ from datafactory.catalog.columns import Rows, find_keys, find_values, mask, pref
 from datafactory.catalog.sources import SHA256, conform
 from datafactory.config import DatasetConfig
 from datafactory.errors import DataFactoryError
-from datafactory.ingest.urls import public_url
 from datafactory.storage.cache import cache_key
 from datafactory.storage.layout import LEDGER, SOURCES
 from datafactory.storage.receipt import read_receipt
+from datafactory.urls import public_url
 
 FORMAT = 2
 SCHEMA = pa.schema(

@@ -13,7 +13,7 @@ from datafactory.catalog.columns import mask, same_values
 from datafactory.catalog.lock_file import Entry, LockFile, pinned_sources
 from datafactory.config import DatasetConfig, Project
 from datafactory.errors import ConfigError, DataFactoryError
-from datafactory.ingest.urls import public_url
+from datafactory.urls import public_url
 
 _MOST_LISTED = 1000
 _PLACE = ["source", "start_seconds", "end_seconds"]

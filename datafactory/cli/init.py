@@ -17,7 +17,7 @@ from datafactory.config.project import dataset_name
 from datafactory.engine.steps import kind_of
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
-from datafactory.ingest.urls import scheme_of
+from datafactory.urls import scheme_of
 
 _HEAD = """\
 # `datafactory build` publishes each dataset under <root>/<name>/. Paths start at this file.

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.cache import Key, cache_key
 from datafactory.storage.files import sha256_of

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from datafactory.catalog.reasons import Reason
 from datafactory.errors import ConfigError
-from datafactory.ingest.folders import printable
+from datafactory.formatting import printable
 from datafactory.ingest.globs import Exclusions, posix
 from datafactory.ingest.listed import BATCH_ROWS, INODE_MASK, SCHEMA, Listed, Listing, record_batch
-from datafactory.ingest.urls import display_names, public_url, scheme_of, url_key
 from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.objects import Stat
+from datafactory.urls import display_names, public_url, scheme_of, url_key
 
 _COMPARED_AT_ONCE = 100_000
 _DETAILS = ["label", "given_split", "group"]

@@ -16,8 +16,8 @@ from datafactory.engine.build import Build
 from datafactory.engine.dispatch import Dispatcher
 from datafactory.engine.progress import Activity
 from datafactory.engine.stages import Failure, Stage, Work, WorkItem
-from datafactory.engine.workers import beat
 from datafactory.errors import DataFactoryError
+from datafactory.heartbeat import beat
 from datafactory.ingest.fetch_urls import NOT_DOWNLOADED
 from datafactory.ingest.hashing import stat_columns
 from datafactory.storage.blobs import Blobs

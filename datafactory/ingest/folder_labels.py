@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
-from datafactory.ingest.folders import printable
+from datafactory.formatting import printable
 from datafactory.ingest.listed import BATCH_ROWS
 from datafactory.ingest.split_folders import SPLIT_NAMES, Folder, read_layout
 from datafactory.storage.bucket.address import is_bucket_url

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from datafactory.catalog.reasons import Reason
+from datafactory.formatting import printable
 from datafactory.ingest.collector import Collector
-from datafactory.ingest.folders import Choice, Folder, FolderId, printable, walk
+from datafactory.ingest.folders import Choice, Folder, FolderId, walk
 from datafactory.ingest.globs import Glob
 from datafactory.ingest.listed import Listed
 from datafactory.ingest.own_output import is_dataset, is_preview, named_like_preview
-from datafactory.ingest.suffixes import LIST_SUFFIXES, clutter, is_hidden, leftovers, split_suffix
+from datafactory.media.suffixes import LIST_SUFFIXES, clutter, is_hidden, leftovers, split_suffix
 from datafactory.storage.bucket.objects import Stat
 
 _BY_NAME = "list it by name to use it"

@@ -9,18 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from datafactory.errors import ConfigError
-from datafactory.ingest.suffixes import is_hidden
+from datafactory.formatting import printable
+from datafactory.media.suffixes import is_hidden
 
 FolderId = tuple[int, int] | str
 
 _RUN_FILES = 4096
 _MOST_VISITS = 4
 """Where a glob or `exclude` finds no source in a folder, it may by another route. Links can make endless routes."""
-
-
-def printable(name: str) -> str:
-    """The name with any bytes that are not UTF-8 written as `\\xe9`, so that Parquet and JSON take it."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def folder_id(path: str | Path) -> FolderId:

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from datafactory.ingest.suffixes import split_suffix
-from datafactory.ingest.urls import file_name, public_url
+from datafactory.media.suffixes import split_suffix
 from datafactory.storage.bucket.address import is_bucket_url
+from datafactory.urls import file_name, public_url
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _TOKEN = re.compile(r"(?<![^/])\*\*/|\*+|\?|\[!?[^/\]]+\]|\.\w+$|.", re.DOTALL)

@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 from datafactory.catalog.reasons import Reason
 from datafactory.config import Project
 from datafactory.errors import ConfigError
-from datafactory.formatting import some
+from datafactory.formatting import printable, some
 from datafactory.ingest.folder_labels import source_folders
-from datafactory.ingest.folders import printable
 from datafactory.ingest.listed import BATCH_ROWS, Listing
 from datafactory.ingest.listing import list_sources
-from datafactory.ingest.suffixes import is_hidden, split_suffix
-from datafactory.ingest.urls import scheme_of
+from datafactory.media.suffixes import is_hidden, split_suffix
 from datafactory.storage.layout import Layout, published_folder
+from datafactory.urls import scheme_of
 
 
 def list_inputs(project: Project, name: str, entries: Sequence[str], suffixes: frozenset[str]) -> Listing:

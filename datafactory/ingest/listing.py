@@ -10,20 +10,21 @@ from typing import NamedTuple
 import msgspec
 
 from datafactory.errors import BadInput, ConfigError
+from datafactory.formatting import printable
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folder_listing import FolderListing
-from datafactory.ingest.folders import folder_id, folder_ids, printable
+from datafactory.ingest.folders import folder_id, folder_ids
 from datafactory.ingest.globs import Glob, absolute, has_wildcard
 from datafactory.ingest.listed import BATCH_ROWS, Listed, Listing
 from datafactory.ingest.manifests import read_manifest
 from datafactory.ingest.objects import Lookups, walk_objects
 from datafactory.ingest.own_output import is_dataset
 from datafactory.ingest.spelling import address_of, respell
-from datafactory.ingest.suffixes import LIST_SUFFIXES, split_suffix
-from datafactory.ingest.urls import public_url, scheme_of
+from datafactory.media.suffixes import LIST_SUFFIXES, split_suffix
 from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 from datafactory.text import open_text
+from datafactory.urls import public_url, scheme_of
 
 _COMMON_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".jpg", ".png"})
 

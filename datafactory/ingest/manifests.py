@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from datafactory.errors import BadInput
 from datafactory.ingest.tables.headers import plain
 from datafactory.ingest.tables.reading import Table, read_table
-from datafactory.ingest.urls import SCHEME
+from datafactory.urls import SCHEME
 
 _LOCATIONS = {
     "path": ("file_path", "video_path", "image_path", "file", "file_name", "video", "image"),

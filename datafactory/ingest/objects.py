@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from datafactory.ingest.suffixes import is_hidden
+from datafactory.media.suffixes import is_hidden
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_bucket_url, split_address
 from datafactory.storage.bucket.objects import Stat

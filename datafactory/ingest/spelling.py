@@ -5,8 +5,8 @@ import posixpath
 import unicodedata
 
 from datafactory.ingest.globs import absolute
-from datafactory.ingest.urls import scheme_of
 from datafactory.storage.bucket.address import is_bucket_url, split_address
+from datafactory.urls import scheme_of
 
 
 def address_of(entry: str, start: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from datafactory.engine.workers import beat
+from datafactory.heartbeat import beat
 
 
 def act(payload, _):

@@ -14,7 +14,7 @@ from datafactory.cli import preview
 from datafactory.errors import ConfigError
 from datafactory.ingest.inputs import require_folders_not_emptied
 from datafactory.ingest.own_output import mark_preview
-from datafactory.ingest.suffixes import IMAGE_SUFFIXES
+from datafactory.media.suffixes import IMAGE_SUFFIXES
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise
 from tests.ingest.test_listing import listing, make, names, skipped

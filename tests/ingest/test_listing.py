@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
-from datafactory.ingest.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from datafactory.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
 NAME_PARTS = (
     ["a", "b", "...c"],

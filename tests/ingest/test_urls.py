@@ -1,6 +1,6 @@
 import pytest
 
-from datafactory.ingest.urls import display_names, host_of, public_url, redact, url_key
+from datafactory.urls import display_names, host_of, public_url, redact, url_key
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ import datafactory.loaders.private_torch as private
 sys.modules[name], torch.UntypedStorage = collate, storage
 assert private.storage_from_descriptor is None and not private.collate_functions
 
-from datafactory.loaders import ClipDataset, labels
+from datafactory.loaders import ClipDataset
+from datafactory.loaders import labels
 loader = torch.utils.data.DataLoader(ClipDataset(sys.argv[1], clips_per_video=2), 2, num_workers=1)
 torch.save(list(loader), sys.argv[2])
 """

@@ -6,7 +6,7 @@ import pytest
 from datafactory.config import load_project
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
-from datafactory.ingest.suffixes import VIDEO_SUFFIXES
+from datafactory.media.suffixes import VIDEO_SUFFIXES
 from datafactory.orchestration import automation
 from datafactory.storage.bucket.errors import BucketError
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables

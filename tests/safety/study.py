@@ -12,7 +12,7 @@ import yaml
 
 from datafactory.config import load_project
 from datafactory.engine.session import Session
-from tests.catalog.scenes import scene
+from tests.curation.scenes import scene
 
 SETTINGS = {
     "images": {"sizes": [16], "labels": "none"},

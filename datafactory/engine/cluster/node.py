@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import datafactory
-from datafactory.engine.workers import beat
 from datafactory.engine.workers.pool import File, Pool, Task
+from datafactory.heartbeat import beat
 
 _GATHER_SECONDS = 0.5
 _SECOND_NS = 10**9

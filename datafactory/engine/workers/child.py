@@ -12,6 +12,8 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
+from datafactory import heartbeat
+
 _REPORT_SECONDS = 0.1
 _PR_SET_PDEATHSIG = 1
 
@@ -34,22 +36,13 @@ class _Channel:
         self.values, self._sent_at = [], time.monotonic()
 
 
-_channel: _Channel | None = None
-
-
-def beat() -> None:
-    """Show that the running task is alive. Call it freely in long loops; outside a worker it does nothing."""
-    if _channel:
-        _channel.send_if_due()
-
-
 def main(module: str) -> None:
     """Import `module`, then serve tasks from standard input until that closes."""
-    global _channel
     if sys.platform == "linux":
         # Unlike the listening thread, this also ends a worker that is stuck in a library.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    _channel = _Channel(os.fdopen(os.dup(1), "wb"))
+    channel = _Channel(os.fdopen(os.dup(1), "wb"))
+    heartbeat.listeners.append(channel.send_if_due)
     os.dup2(2, 1)  # What libraries print must not reach the channel.
     inbox: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
@@ -59,13 +52,13 @@ def main(module: str) -> None:
         try:
             function, arguments = pickle.loads(message)
             for value in function(*arguments):
-                _channel.values.append(value)
-                _channel.send_if_due()
+                channel.values.append(value)
+                channel.send_if_due()
         except Exception as error:
             traceback.print_exc()
-            _channel.send(True, f"{type(error).__name__}: {error}")
+            channel.send(True, f"{type(error).__name__}: {error}")
         else:
-            _channel.send(True)
+            channel.send(True)
 
 
 def _listen(inbox: SimpleQueue[bytes]) -> None:

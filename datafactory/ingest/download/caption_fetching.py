@@ -13,7 +13,7 @@ from datafactory.ingest.download.copies import Slot, replace_durably
 from datafactory.ingest.download.hosts import FetchError
 from datafactory.ingest.download.playlists import Info
 from datafactory.ingest.download.transfer import Transfer
-from datafactory.ingest.urls import redact
+from datafactory.urls import redact
 
 
 def fetch_captions(client: Client, slot: Slot, url: str, info: Info, language: str) -> None:

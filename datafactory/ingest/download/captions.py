@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from datafactory.errors import BadInput
-from datafactory.ingest.suffixes import CAPTION_SUFFIXES
+from datafactory.media.suffixes import CAPTION_SUFFIXES
 
 NONE, FAILED = ".none", ".failed"
 _ORIGINAL = "-orig"  # how yt-dlp marks the language that is spoken

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from datafactory.ingest.download.captions import is_settled
-from datafactory.ingest.urls import url_key
+from datafactory.urls import url_key
 
 FORMAT = "v1"
 _NAME = re.compile(r"(?:file|video-(\d+)p(-largest)?(-audio)?)-(\d+)(?:\.[a-z0-9]+)?")

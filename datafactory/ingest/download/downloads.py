@@ -7,7 +7,7 @@ from datafactory.ingest.download.cookies import read_cookies
 from datafactory.ingest.download.copies import Download, Need, Slot, stored_playlist
 from datafactory.ingest.download.queue import Pool
 from datafactory.ingest.download.request import Elsewhere
-from datafactory.ingest.urls import public_url, url_key
+from datafactory.urls import public_url, url_key
 
 __all__ = ["Download", "already_downloaded", "download"]
 

@@ -17,8 +17,8 @@ from datafactory.ingest.download.hosts import FetchError, Host
 from datafactory.ingest.download.playlists import Entry, Info
 from datafactory.ingest.download.streams import Stream, choose_streams
 from datafactory.ingest.download.transfer import Transfer
-from datafactory.ingest.suffixes import VIDEO_SUFFIXES, split_suffix
-from datafactory.ingest.urls import display_names, file_name, url_key
+from datafactory.media.suffixes import VIDEO_SUFFIXES, split_suffix
+from datafactory.urls import display_names, file_name, url_key
 
 
 @dataclass(frozen=True)

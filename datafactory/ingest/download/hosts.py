@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from datafactory.ingest.urls import redact
+from datafactory.urls import redact
 
 BACKOFF_SECONDS = (1.0, 2.0, 4.0)
 MAX_WAIT_SECONDS = 60.0

@@ -16,7 +16,7 @@ from datafactory.ingest.download.captions import note_failure
 from datafactory.ingest.download.copies import Download, Need, Slot, stored_playlist
 from datafactory.ingest.download.hosts import FetchError, Host, HostQueue, Stopped
 from datafactory.ingest.download.request import Elsewhere, Found, Request
-from datafactory.ingest.urls import display_names, host_of, public_url, redact, url_key
+from datafactory.urls import display_names, host_of, public_url, redact, url_key
 
 if TYPE_CHECKING:
     from datafactory.ingest.download.client import Client

@@ -14,7 +14,7 @@ from datafactory.errors import BadInput
 from datafactory.ingest.tables import numerals
 from datafactory.ingest.tables.delimited import find_header, read_body
 from datafactory.ingest.tables.headers import Aliases, Wanted, plain, split_unit
-from datafactory.ingest.urls import redact
+from datafactory.urls import redact
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas and R call their index
 _TOTALS = ("total", "totals", "grandtotal")

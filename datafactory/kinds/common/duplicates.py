@@ -13,9 +13,9 @@ from datafactory.catalog.duplicates.neighbours import Tolerance
 from datafactory.catalog.duplicates.search import SceneMatches
 from datafactory.engine.build import Build
 from datafactory.engine.stages import Failure, Stage, WorkItem, one_by_one
-from datafactory.engine.workers import beat
 from datafactory.engine.workers.pool import usable_cores
 from datafactory.errors import DataFactoryError
+from datafactory.heartbeat import beat
 from datafactory.media.signals import Pictures
 from datafactory.storage.blobs import Blobs
 

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from datafactory.engine.workers import beat
 from datafactory.formats.tfrecord.records import image_example, write_examples
 from datafactory.formats.zarr.shards import write_shard
+from datafactory.heartbeat import beat
 from datafactory.kinds.images.packs import read_spans
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.files import release_pages

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from datafactory.engine.stages import Failure
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.kinds.images.packs import PACK_BYTES, SAMPLE, Packed
 from datafactory.kinds.images.voc import Annotation, Frame, place
 from datafactory.media.image.colour import Colour

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from datafactory.errors import DataFactoryError
 from datafactory.ingest.listing import list_sources
-from datafactory.ingest.suffixes import IMAGE_SUFFIXES
 from datafactory.kinds.images.voc import parse
+from datafactory.media.suffixes import IMAGE_SUFFIXES
 
 SUFFIXES = IMAGE_SUFFIXES
 _IMAGE_FOLDERS = ("images", "jpegimages")

@@ -22,7 +22,6 @@ from datafactory.ingest.folder_labels import label_images
 from datafactory.ingest.gather import gather
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
-from datafactory.ingest.suffixes import IMAGE_SUFFIXES
 from datafactory.kinds.common.duplicates import search_thumbnails
 from datafactory.kinds.common.forecast import filter_forecast
 from datafactory.kinds.common.gathering import gathering_step
@@ -33,6 +32,7 @@ from datafactory.kinds.images.packs import read_spans
 from datafactory.kinds.images.rendering import THUMBNAIL_SIDE, Recipe
 from datafactory.kinds.images.samples import REGION, decode_samples
 from datafactory.kinds.images.writing import BYTES_A_SECOND, write_version
+from datafactory.media.suffixes import IMAGE_SUFFIXES
 
 _VERSION = 2
 """Raise it when the same samples give other published files."""

@@ -24,8 +24,8 @@ from datafactory.ingest.gather import gather
 from datafactory.ingest.hashing import source_files
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listed, Listing
-from datafactory.ingest.urls import scheme_of
 from datafactory.kinds.sequences.segments import LABELS
+from datafactory.urls import scheme_of
 
 FOLDS, VIDEO = "(folds)", "(video)"
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".parquet", ".pq"})

@@ -24,7 +24,6 @@ from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import some
 from datafactory.ingest.globs import Exclusions, absolute
 from datafactory.ingest.hashing import fail_rows, source_files
-from datafactory.ingest.urls import public_url
 from datafactory.kinds.common.gathering import failures_of
 from datafactory.kinds.sequences import tasks
 from datafactory.kinds.sequences.alignment import no_shared_video, shared_videos
@@ -36,6 +35,7 @@ from datafactory.kinds.sequences.segments import LABELS, Dropped
 from datafactory.kinds.sequences.tasks import Index, IndexTask
 from datafactory.kinds.video.episodes import survey_videos
 from datafactory.storage.files import sha256_of
+from datafactory.urls import public_url
 
 BYTES_PER_SECOND = 1e8
 _INDEX = Stage(

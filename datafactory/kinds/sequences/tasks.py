@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 
 from datafactory.engine.stages import Failure
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.formats.csd.entries import keys_by_video, load_video, split_key
 from datafactory.formats.csd.file import CsdFile, CsdWriter
+from datafactory.heartbeat import beat
 from datafactory.kinds.sequences.extraction.pieces import Pieces
 from datafactory.kinds.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.storage.blobs import Blob, Blobs

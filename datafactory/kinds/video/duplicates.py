@@ -21,8 +21,8 @@ from datafactory.catalog.placement import NO_LINKS
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Stage, WorkItem, one_by_one
-from datafactory.engine.workers import beat
 from datafactory.formats.frames.data_files import read_frames
+from datafactory.heartbeat import beat
 from datafactory.kinds.common.duplicates import compare, mapped_thumbnails, search_thumbnails
 from datafactory.kinds.video.meter import THUMBNAIL_SIDE
 from datafactory.media.perceptual_hash import perceptual_hashes

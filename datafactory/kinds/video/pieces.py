@@ -6,9 +6,9 @@ from itertools import islice
 import msgspec
 
 from datafactory.engine.stages import Failure
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
 from datafactory.formats.frames.data_files import FrameFile
+from datafactory.heartbeat import beat
 from datafactory.kinds.video.meter import Measures, Meter
 from datafactory.kinds.video.survey import Cut
 from datafactory.media.video.index import VideoIndex

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from datafactory.ingest.suffixes import VIDEO_SUFFIXES
-from datafactory.ingest.urls import scheme_of
+from datafactory.media.suffixes import VIDEO_SUFFIXES
+from datafactory.urls import scheme_of
 
 SUFFIXES = VIDEO_SUFFIXES
 

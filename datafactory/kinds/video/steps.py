@@ -20,7 +20,6 @@ from datafactory.ingest.folder_labels import label_videos, split_by_folders
 from datafactory.ingest.gather import gather
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
-from datafactory.ingest.suffixes import VIDEO_SUFFIXES
 from datafactory.kinds.common.forecast import filter_forecast
 from datafactory.kinds.common.gathering import gathering_step
 from datafactory.kinds.common.publishing import publishing_step
@@ -28,6 +27,7 @@ from datafactory.kinds.common.splitting import curating_step
 from datafactory.kinds.video import demo, episodes, starter
 from datafactory.kinds.video.duplicates import find_links, source_hashes
 from datafactory.kinds.video.writing import PLACES, write_version
+from datafactory.media.suffixes import VIDEO_SUFFIXES
 
 _VERSION = 2
 """Raise it when the same episodes give other published files."""

@@ -3,11 +3,11 @@
 import os
 
 from datafactory.errors import BadInput
-from datafactory.ingest.suffixes import CAPTION_SUFFIXES, split_suffix
 from datafactory.media.captions.json3 import read_json3
 from datafactory.media.captions.subtitles import read_subtitles
 from datafactory.media.captions.textgrid import read_textgrid
 from datafactory.media.captions.words import Word
+from datafactory.media.suffixes import CAPTION_SUFFIXES, split_suffix
 from datafactory.text import open_text
 
 __all__ = ["Word", "read_captions"]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.media.captions.words import Cue, Word, cue_words
 
 _WORD_TIER = re.compile(r"(?<![a-z])(words?|wrd|ort|mots?|wort|wörter)(?![a-z])", re.IGNORECASE)

@@ -10,8 +10,8 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.media.video.audio import read_audio
 from datafactory.media.video.bitstream import KEY
 from datafactory.media.video.container import RAW_FORMATS, open_container, video_track

@@ -12,8 +12,8 @@ import av.logging
 import numpy as np
 from av.container import InputContainer
 
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.media.video.bitstream import BROKEN, DISPOSABLE, HIDDEN, KEY, Inspector
 from datafactory.media.video.container import BYTE_STREAMS, codec_name
 

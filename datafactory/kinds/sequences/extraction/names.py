@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from datafactory.ingest.suffixes import split_suffix
-from datafactory.ingest.urls import scheme_of
+from datafactory.media.suffixes import split_suffix
+from datafactory.urls import scheme_of
 
 _BRACKETS = str.maketrans("[]", "()")
 

@@ -7,11 +7,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from datafactory.errors import ConfigError
+from datafactory.formatting import printable
 from datafactory.ingest.download.captions import choose_language
-from datafactory.ingest.folders import printable
 from datafactory.ingest.globs import posix
 from datafactory.ingest.listed import INODE_MASK, Listed
-from datafactory.ingest.suffixes import CAPTION_SUFFIXES, VIDEO_SUFFIXES, is_hidden, split_suffix
+from datafactory.media.suffixes import CAPTION_SUFFIXES, VIDEO_SUFFIXES, is_hidden, split_suffix
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.address import is_bucket_url
 

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from datafactory.engine.workers import beat
 from datafactory.errors import BadInput
+from datafactory.heartbeat import beat
 from datafactory.kinds.sequences.extraction.pieces import Rows
 from datafactory.storage.blobs import Blob, Blobs
 

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from datafactory.engine.workers import beat
 from datafactory.errors import ConfigError
 from datafactory.formatting import how_to_install
+from datafactory.heartbeat import beat
 from datafactory.storage.files import sha256_of
 
 _EXTRAS = {"speech": ("torch", "transformers"), "visual": ("torch", "torchvision", "transformers")}

@@ -11,7 +11,7 @@ from datafactory.catalog.duplicates import recordings
 from datafactory.catalog.duplicates.index import Index
 from datafactory.catalog.duplicates.recordings import same_recordings
 from datafactory.media.thumbnails import frame_thumbnails
-from tests.catalog.scenes import ACTIONS, cropped, pan, recording, robot, speaker, traffic, watermarked
+from tests.curation.scenes import ACTIONS, cropped, pan, recording, robot, speaker, traffic, watermarked
 
 
 def thumbnails(pictures):

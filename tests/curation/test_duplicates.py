@@ -9,7 +9,7 @@ from datafactory.catalog.duplicates.search import match_scenes
 from datafactory.dataset import run_checks
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.receipt import read_receipt
-from tests.catalog.scenes import ACTIONS, cropped, pan, recording, scene, speaker, watermarked, write_video
+from tests.curation.scenes import ACTIONS, cropped, pan, recording, scene, speaker, watermarked, write_video
 
 HALVES = {"splits": {"train": 0.5, "val": 0.5}}
 VIDEO = {"episode_frames": 16, "duplicates": "group", **HALVES}

@@ -7,7 +7,7 @@ from PIL import Image, ImageFilter, ImageOps
 from datafactory.errors import ConfigError
 from datafactory.kinds.video.meter import Meter
 from datafactory.media.signals import picture_signals
-from tests.catalog.scenes import pan, scene, write_video
+from tests.curation.scenes import pan, scene, write_video
 from tests.video.test_builds import frame_files
 
 IMAGES = {"kind": "images", "sources": ["photos"], "sizes": [144], "splits": {"train": 1}}
