@@ -7,7 +7,7 @@ from datafactory.lazy import lazy_exports
 if TYPE_CHECKING:
     from datafactory.formats.csd.entries import Entry, Sequence
     from datafactory.formats.csd.file import read_csd, write_csd
-    from datafactory.formats.segments.arrays import load_folds
+    from datafactory.kinds.sequences.arrays import load_folds
     from datafactory.kinds.sequences.alignment import Alignment, align
     from datafactory.kinds.sequences.extraction.tracing import read_frames
     from datafactory.kinds.sequences.folds import read_folds
@@ -31,7 +31,7 @@ _MODULES = {
     "Entry": "formats.csd.entries",
     "Sequence": "formats.csd.entries",
     "align": "kinds.sequences.alignment",
-    "load_folds": "formats.segments.arrays",
+    "load_folds": "kinds.sequences.arrays",
     "read_csd": "formats.csd.file",
     "read_folds": "kinds.sequences.folds",
     "read_frames": "kinds.sequences.extraction.tracing",

@@ -9,6 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from datafactory.dataset import Split
 from datafactory.formats.segments.reader import Fold, Sample
 from datafactory.loaders.draws import checked_index
 from datafactory.loaders.process import PerProcess
@@ -39,8 +40,9 @@ class SequenceDataset(Dataset[Sample]):
         normalize: bool | Sequence[str] = False,
         version: int | None = None,
     ) -> None:
-        self._fold = fold = Fold(path, modalities, normalize, version)
-        published = fold.split.dataset
+        self._split = split = Split(path, version)
+        self._fold = fold = Fold(split.path, modalities, normalize, split.lance_version)
+        published = split.dataset
         self.version = published.version if published else fold.version
         self._table = PerProcess(fold.reopen)
         self.vocabularies, self.classes = fold.vocabularies, fold.description.classes

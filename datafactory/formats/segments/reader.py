@@ -1,19 +1,17 @@
 """Read a published fold as NumPy samples."""
 
-import os
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import lance
 import numpy as np
 import pyarrow as pa
 
-from datafactory.dataset import Split
 from datafactory.errors import ConfigError
 from datafactory.formats import Item
 from datafactory.formats.segments.schema import Description, Layout
-from datafactory.storage.bucket.path import locate
 from datafactory.storage.tables import open_table, reopener
 
 PADDING, UNKNOWN = "<pad>", "<unk>"
@@ -26,21 +24,14 @@ class Fold:
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Path,
         modalities: Sequence[str] | None = None,
         normalize: bool | Sequence[str] = False,
-        version: int | None = None,
         lance_version: int | None = None,
     ) -> None:
-        """`version` is the dataset's. `lance_version` is for a caller that has looked that up already."""
-        self.split = Split(path, version)
-        self.path, self.version = self.split.path, lance_version or self.split.lance_version
-        if not (self.path / "_versions").is_dir():
-            tables = sorted(
-                table.name
-                for folder in (locate(path), locate(path).parent)
-                for table in folder.glob("*.lance")
-            )
+        self.path, self.version = path, lance_version
+        if not (path / "_versions").is_dir():
+            tables = sorted(table.name for folder in (path, path.parent) for table in folder.glob("*.lance"))
             raise ConfigError(
                 f"{path} is not a Lance table. Name a fold's: {', '.join(tables) or 'train.lance'}."
             )

@@ -52,7 +52,11 @@ def load_folds(
     tables = sorted(pinned.path.glob("*.lance"))
     if not tables:
         raise ConfigError(f"{folder} holds no Lance tables. Name the folder of a dataset, such as data/mosi.")
-    return {table.stem: _arrays(Fold(table, modalities, normalize), length, pad) for table in tables}
+    splits = {table.stem: Split(table) for table in tables}
+    return {
+        name: _arrays(Fold(split.path, modalities, normalize, split.lance_version), length, pad)
+        for name, split in splits.items()
+    }
 
 
 def _arrays(fold: Fold, length: int | Mapping[str, int], pad: str) -> FoldArrays:
