@@ -7,8 +7,8 @@ from datafactory.lazy import lazy_exports
 if TYPE_CHECKING:
     from datafactory.formats.csd.entries import Entry, Sequence
     from datafactory.formats.csd.file import read_csd, write_csd
-    from datafactory.kinds.sequences.arrays import load_folds
     from datafactory.kinds.sequences.alignment import Alignment, align
+    from datafactory.kinds.sequences.arrays import load_folds
     from datafactory.kinds.sequences.extraction.tracing import read_frames
     from datafactory.kinds.sequences.folds import read_folds
     from datafactory.kinds.sequences.timed_table import read_timed_table

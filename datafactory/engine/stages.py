@@ -14,7 +14,7 @@ from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.cache import Key, cache_key
-from datafactory.storage.files import sha256_of
+from datafactory.storage.files import read_ahead, sha256_of
 
 Positions = NDArray[np.intp]
 
@@ -136,12 +136,13 @@ def _each(function: Callable[[Any, Blobs], Any], payloads: list[Any], blobs: Blo
             yield Failure(str(error))
 
 
-def hash_file(path: str, _: Blobs) -> bytes:
-    """A source's SHA-256. It is here so that a worker loads no Arrow or Lance for it, which takes half a second."""
-    try:
-        return bytes.fromhex(sha256_of(path, beat))
-    except OSError as error:
-        raise BadInput(f"cannot be read: {error.strerror}") from None
+def hash_files(paths: list[str], _: Blobs) -> Iterator[bytes | Failure]:
+    """Sources' SHA-256. It is here so that a worker loads no Arrow or Lance for it, which takes half a second."""
+    for file in read_ahead(paths):
+        try:
+            yield bytes.fromhex(sha256_of(file, beat))
+        except OSError as error:
+            yield Failure(f"cannot be read: {error.strerror}")
 
 
 def run_batch(

@@ -15,7 +15,7 @@ from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import SHA256, fail, is_stored
 from datafactory.engine.build import Build
 from datafactory.engine.records import forget_records
-from datafactory.engine.stages import Failure, SourceFile, Stage, Work, hash_file, one_by_one
+from datafactory.engine.stages import Failure, SourceFile, Stage, Work, hash_files
 from datafactory.ingest.listed import INODE_MASK
 from datafactory.storage.cache import Cache, Key
 from datafactory.storage.layout import Layout
@@ -24,7 +24,7 @@ FILE_COLUMNS = ["path", "bytes", "mtime_ns", "ctime_ns", "inode"]
 """Size and modification time alone do not tell files apart: after unzipping, many share both."""
 
 
-_HASH = Stage("Hashing", one_by_one(hash_file), bytes, "bytes", (0.25, 2), ("sha256", 2), preparatory=True)
+_HASH = Stage("Hashing", hash_files, bytes, "bytes", (0.25, 2), ("sha256", 2), preparatory=True)
 
 
 def hash_sources(build: Build, table: pa.Table) -> pa.Table:

@@ -5,7 +5,9 @@ import hashlib
 import os
 import shutil
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from datafactory.storage.bucket.path import BucketPath
@@ -13,11 +15,12 @@ from datafactory.storage.threads import concurrently
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # 2 is RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 _HASHED_AT_ONCE = 1 << 17
+_FILES_AHEAD, _BYTES_AHEAD = 32, 1 << 20
 DAMAGED_MTIME_NS = 946_684_800 * 10**9
 """The time (1 January 2000) that `verify` gives a file whose content changed although nothing wrote to it."""
 
 
-def sha256_of(path: str | Path, on_block: Callable[[], None] = lambda: None) -> str:
+def sha256_of(path: str | Path | int, on_block: Callable[[], None] = lambda: None) -> str:
     digest = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:
         while block := file.read(_HASHED_AT_ONCE):
@@ -31,6 +34,38 @@ def sha256_of_each(sizes: Mapping[str, int]) -> dict[str, str]:
     large = [path for path, size_bytes in sizes.items() if size_bytes > _HASHED_AT_ONCE]
     hashes = dict(zip(large, concurrently(sha256_of, large, min(os.cpu_count() or 1, 16)), strict=True))
     return {path: hashes.get(path) or sha256_of(path) for path in sizes}
+
+
+def read_ahead(paths: Iterable[str]) -> Iterator[str | int]:
+    """For each path, something that `open` takes, while the system already reads the next few files.
+
+    Small files that are not in memory then wait for the disk together. Each descriptor is the caller's to close.
+    """
+    opened: deque[str | int] = deque()
+    try:
+        for path in paths:
+            opened.append(_start_reading(path))
+            if len(opened) > _FILES_AHEAD:
+                yield opened.popleft()
+        while opened:
+            yield opened.popleft()
+    finally:
+        for each in opened:
+            if isinstance(each, int):
+                os.close(each)
+
+
+def _start_reading(path: str) -> str | int:
+    """A file that cannot be opened is left for its reader to report."""
+    if sys.platform != "linux":
+        return path
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return path
+    with suppress(OSError):
+        os.posix_fadvise(descriptor, 0, _BYTES_AHEAD, os.POSIX_FADV_WILLNEED)
+    return descriptor
 
 
 def flush(path: str | Path) -> None:

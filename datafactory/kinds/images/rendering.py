@@ -20,6 +20,7 @@ from datafactory.media.perceptual_hash import perceptual_hashes
 from datafactory.media.signals import Pictures, picture_signals
 from datafactory.media.thumbnails import thumbnail
 from datafactory.storage.blobs import Blobs
+from datafactory.storage.files import read_ahead
 
 if TYPE_CHECKING:
     from datafactory.config.images import ImagesConfig
@@ -64,7 +65,7 @@ def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterato
     return picture.render(cuts, recipe.background, recipe.padding)
 
 
-def read_file(path: str | Path) -> bytes:
+def read_file(path: str | Path | int) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             if file.seek(0, 2) > MAX_FILE_BYTES:
@@ -79,7 +80,7 @@ def pack_images(
     recipe: Recipe, payloads: list[tuple[str, Annotation | None]], blobs: Blobs
 ) -> Iterator[Packed | Failure]:
     """A stage function. Records come in bursts, since a pack has no name until it is complete."""
-    waiting = iter(payloads)
+    waiting = zip(read_ahead(path for path, _ in payloads), (boxes for _, boxes in payloads), strict=True)
     while True:
         draft = blobs.draft(".pack")
         records: list[Packed | Failure] = []
