@@ -124,7 +124,7 @@ def write_video(path, pictures, rate=15):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "threads": "1"})
-        stream.width, stream.height = pictures[0].size
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_image(picture.convert("RGB"))))
         container.mux(stream.encode())

@@ -127,7 +127,12 @@ def test_filters_drop_images_and_single_boxes(lab):
     (lab.folder / "boxes").mkdir()
     objects = box.format("night", 1, 120) + box.format("day", 135, 256)
     (lab.folder / "boxes/d.xml").write_text(f"<annotation><filename>d.png</filename>{objects}</annotation>")
-    lab.write(IMAGES | {"sources": ["photos/d.png"], "boxes": "boxes", "filter": {"drop": ["dark"]}}).build()
+    lab.write(IMAGES | {"sources": ["photos/d.png"], "boxes": "boxes", "filter": {"drop": ["dark"]}})
+    assert [check.name for check in lab.build().outcome.receipt.checks if not check.passed] == [
+        "classes_in_train"
+    ]
+    (lab.folder / "boxes/d.xml").write_text((lab.folder / "boxes/d.xml").read_text().replace("night", "day"))
+    lab.build()
     assert list(lab.parquet("samples").class_name) == ["day"]
     assert list(lab.parquet("filtered")["object"]) == [1]
 

@@ -94,7 +94,7 @@ def cached_files(root):
 def test_after_a_kill_readers_get_a_whole_version_and_the_next_build_gives_the_same_bytes(
     prepared, pool, tmp_path, seed
 ):
-    kind, phase = KINDS[seed % 3], PHASES[seed // 3 % 3]
+    kind, phase = list(KINDS)[seed % 3], PHASES[seed // 3 % 3]
     project, name, old, new, changes = prepared(kind)
     folder = copy(project, tmp_path / "project")
     root = folder / "data"

@@ -97,8 +97,10 @@ def test_a_damaged_cache_costs_only_what_was_damaged(lab, damage):
     else:
         path = blob if damage == "truncate" else next(lab.root.glob(".datafactory/cache/*.sqlite"))
         os.truncate(path, path.stat().st_size // 2)
-    assert lab.build().computed == (2 if damage == "index" else 1)
+    assert lab.build().computed == (0 if damage == "index" else 1)
     assert contents(lab.root) == expected
+    lab.add("c.mp4")
+    assert lab.build().computed == (3 if damage == "index" else 1)
 
 
 def test_deleted_output_is_published_again_without_decoding(lab):

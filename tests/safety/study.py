@@ -42,7 +42,7 @@ def video_bytes(pictures, form, is_dark=False):
     with av.open(file, "w", format="matroska" if form == "reencoded" else "mp4") as container:
         quality = {"preset": "ultrafast", "threads": "1", "crf": "26" if form == "reencoded" else "20"}
         stream = container.add_stream("libx264", 15, quality)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for picture in pictures:
             wide = scene(picture, (512, 144)).point(lambda level: level * (0.4 if is_dark else 1))
             for left in range(0, 2 * frames, 2):

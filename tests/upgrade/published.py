@@ -69,7 +69,10 @@ def assert_same(found, expected):
                     continue
                 elif not (column == "duplicate_of" and is_identical_copy):
                     loose = 3 if column == "quarters" else 0.05 if column in SIGNALS else 1e-2
-                    _assert_holds(row[column], value, where, 1e-6 if is_exact else loose)
+                    exact = (
+                        1.5e-4 if column in SIGNALS else 1e-6
+                    )  # Processors round their fourth place differently.
+                    _assert_holds(row[column], value, where, exact if is_exact else loose)
 
 
 def _without_side_tables(tables):
