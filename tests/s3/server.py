@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 import botocore.session
+import psutil
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -51,19 +52,29 @@ def seaweedfs(weed, folder):
         aws_secret_access_key=SECRET,
         config=Config(retries={"total_max_attempts": 4}, max_pool_connections=16),
     )
-    with open(folder / "log", "wb") as log:
-        process = subprocess.Popen([weed, "server", *options.split()], cwd=folder, stdout=log, stderr=log)
-    try:
-        deadline = time.monotonic() + 90
-        while not _ready(client):
-            assert process.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-            time.sleep(0.1)
-        client.create_bucket(Bucket=PUBLIC_BUCKET)
-        client.create_bucket(Bucket=OPEN_BUCKET)
-        yield port, client
-    finally:
-        process.kill()
-        process.wait()
+    for is_last_try in (False, False, True):
+        with open(folder / "log", "wb") as log:
+            process = subprocess.Popen([weed, "server", *options.split()], cwd=folder, stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + 90
+            while not _ready(client):
+                assert process.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
+                time.sleep(0.1)
+            if is_last_try or not _is_spinning(process):
+                client.create_bucket(Bucket=PUBLIC_BUCKET)
+                client.create_bucket(Bucket=OPEN_BUCKET)
+                yield port, client
+                return
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _is_spinning(process):
+    """After some starts, the master of SeaweedFS 4.18 sends itself empty messages for ever, on every core."""
+    before = psutil.Process(process.pid).io_counters().write_chars
+    time.sleep(1)
+    return psutil.Process(process.pid).io_counters().write_chars - before > 300_000
 
 
 def _ready(client):
