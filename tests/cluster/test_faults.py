@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from datafactory.catalog.reasons import Reason
 from datafactory.engine.dispatch import Dispatcher
 from datafactory.engine.stages import Failure, Stage, Work, WorkItem, one_by_one
 from datafactory.storage.blobs import Blobs
@@ -74,8 +75,10 @@ def test_a_crash_or_a_hang_fails_that_item_alone_and_libraries_get_one_thread(wo
     job = work()
     job.start("warm1", "warm2").result(60)
     found = job.start("first", "crash", "threads", "hang", "last", seconds=0.01, stall_seconds=2).result(60)
-    assert found["crash"] == Failure("failed twice: the worker process died (Aborted)")
-    assert found["hang"] == Failure("failed twice: it made no progress for 2 s and was stopped")
+    assert found["crash"] == Failure("failed twice: the worker process died (Aborted)", Reason.CRASHED)
+    assert found["hang"] == Failure(
+        "failed twice: it made no progress for 2 s and was stopped", Reason.CRASHED
+    )
     assert {found["first"], found["last"]} <= {"a", "b"} and found["threads"] == "11"
     assert job.said == []
 
