@@ -86,6 +86,16 @@ def prefixes(sha256: Column) -> NDArray[np.uint64]:
     return numbers
 
 
+def hex_prefixes(sha256: Column) -> NDArray[np.uint64]:
+    """`prefixes` of hashes that are written in hexadecimal."""
+    digits = (
+        pc.utf8_slice_codeunits(sha256.slice(start, BATCH_ROWS).cast(pa.string()), 0, 16).fill_null("0" * 16)
+        for start in range(0, len(sha256), BATCH_ROWS)
+    )
+    data = b"".join(bytes.fromhex(str(offsets_and_bytes(each)[1], "ascii")) for each in digits)
+    return np.frombuffer(data, ">u8").astype(np.uint64)
+
+
 def first_equal(keys: np.ndarray) -> Rows:
     """For each key, the first row that has it."""
     order = np.argsort(keys, kind="stable")
@@ -131,7 +141,9 @@ def same_values(one: Column, other: Column) -> Mask:
 def offsets_and_bytes(column: Column) -> tuple[NDArray[np.int64], memoryview]:
     """The bytes of a column of texts or binaries end to end, and where each value starts. Null is empty."""
     values = whole(column)
-    values = values.cast(pa.binary()) if pa.types.is_fixed_size_binary(values.type) else values
+    if pa.types.is_fixed_size_binary(values.type):
+        # Casting a slice as it is would copy all of the array that it is cut from.
+        values = pa.concat_arrays([values]).cast(pa.binary())
     if values.null_count or not len(values):
         values = pa.concat_arrays([values.filter(values.is_valid()), pa.array([b""], values.type)]).take(
             np.where(valid := mask(values.is_valid()), np.cumsum(valid) - 1, valid.sum())

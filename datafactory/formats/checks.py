@@ -7,9 +7,10 @@ from textwrap import shorten
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datafactory.catalog.columns import Rows, distinct, find_values, numbered, whole
+from datafactory.catalog.columns import Rows, distinct, find_values, hex_prefixes, numbered, whole
 from datafactory.catalog.reasons import Reason
 from datafactory.formatting import some
 from datafactory.storage.bucket.errors import without_secrets
@@ -128,10 +129,13 @@ def audit_disjoint(folder: Path, items_file: str) -> str:
     stored = np.flatnonzero(split_of[firsts] >= 0)
     for column in ("sha256", "group", "duplicate_of"):
         values = sources.read([column], use_threads=False)[column]
+        if column == "sha256":
+            values = pa.array(content := hex_prefixes(values), mask=content == 0)
         values = values if len(stored) == len(names) else values.take(stored)
         if column == "duplicate_of":
             partners = find_values(values, names)
         else:
             partners = np.append(firsts[stored], -1)[find_values(values, values)]
         require_same(partners, firsts[stored], split_of[firsts[stored]])
+        pa.default_memory_pool().release_unused()
     return f"each of {np.count_nonzero(split_of >= 0):,} sources is in one split"

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datafactory.catalog.columns import hex_prefixes, with_columns
 from datafactory.formatting import counted, size
 from datafactory.report import galleries
 from datafactory.report.contents import Contents
@@ -24,10 +25,13 @@ _OPEN_CLASSES = 24
 
 def describe(contents: Contents) -> Card:
     dataset, receipt = contents.dataset, contents.receipt
+    typical = galleries.typical(contents)  # Before the sources are read, since both take much memory.
     inventory, sources = read_inventory(dataset.path), dataset.table(SOURCES)
+    sources = with_columns(sources, sha256=hex_prefixes(sources["sha256"]))
+    pa.default_memory_pool().release_unused()
     filtered = dataset.table(FILTERED) if FILTERED in receipt.outputs else None
     sections = [
-        galleries.typical(contents),
+        typical,
         Section("What came out", tables=[_splits(contents), *_classes(contents), *contents.tables()]),
         _measures(contents, filtered),
         *galleries.copies(contents, sources),

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
+from datafactory.catalog.columns import find_keys, find_values, mask
 from datafactory.catalog.reasons import Reason
 from datafactory.formatting import counted
 from datafactory.report import choosing
@@ -59,7 +60,10 @@ def extremes(contents: Contents) -> list[Gallery]:
 
 
 def copies(contents: Contents, sources: pa.Table) -> list[Section]:
-    """The identical copies, if there are any, and the near-duplicates. Nothing for a kind that has neither."""
+    """The identical copies, if there are any, and the near-duplicates. Nothing for a kind that has neither.
+
+    `sha256` is given as its `hex_prefixes`.
+    """
     if "duplicates" not in contents.receipt.settings:
         return []
     identical, sections = _identical_to(sources), []
@@ -69,7 +73,7 @@ def copies(contents: Contents, sources: pa.Table) -> list[Section]:
     title = "Near-duplicates"
     if contents.receipt.settings["duplicates"] == "ignore":
         return [*sections, Section(title, "They were not looked for, so some may be in different splits.")]
-    alike = pc.index_in(sources["duplicate_of"], sources["source"], skip_nulls=True).fill_null(-1).to_numpy()
+    alike = find_values(sources["duplicate_of"], sources["source"])
     is_identical = identical >= 0
     if "reason_code" in sources.column_names:  # Also a copy of a source that was itself left out.
         is_identical |= pc.equal(sources["reason_code"], Reason.IDENTICAL.value).fill_null(False).to_numpy()
@@ -82,16 +86,16 @@ def copies(contents: Contents, sources: pa.Table) -> list[Section]:
 
 def _identical_to(sources: pa.Table) -> np.ndarray:
     """For each source, the row of the first stored one with the same bytes and span. -1 if that is itself or none."""
-    digits = pc.utf8_slice_codeunits(sources["sha256"], 0, 16)  # As many as an id has, to spare memory.
-    parts = [digits, *(sources[name] for name in _SPAN if name in sources.column_names)]
-    keys = pc.binary_join_element_wise(
-        *(each.cast(pa.string()) for each in parts), " ", null_handling="replace"
-    )
+    keys = sources["sha256"].to_numpy()
+    for name in (name for name in _SPAN if name in sources.column_names):
+        keys = keys * np.uint64(0x9E3779B97F4A7C15) + choosing.numbered(sources[name]).astype(np.uint64)
     stored = np.flatnonzero(pc.is_valid(sources["split"]).to_numpy())
-    firsts = np.append(stored, -1)[pc.index_in(keys, keys.take(stored)).fill_null(-1).to_numpy()]
+    firsts = np.append(stored, -1)[find_keys(keys, keys[stored])]
     # One file may have several rows, as when one of its boxes is empty.
-    other_file = pc.not_equal(sources["source"], sources["source"].take(np.maximum(firsts, 0))).to_numpy()
-    return np.where(other_file, firsts, -1)
+    firsts[firsts == np.arange(len(firsts))] = -1
+    rows, names = np.flatnonzero(firsts >= 0), sources["source"]
+    firsts[rows[mask(pc.equal(names.take(rows), names.take(firsts[rows])))]] = -1
+    return firsts
 
 
 def _groups(

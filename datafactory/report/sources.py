@@ -152,5 +152,7 @@ def _count(sources: pa.Table, status: str) -> int:
 
 def _bytes(sources: pa.Table) -> int:
     """A file that several manifest rows name counts once."""
-    files = sources.select(["source", "bytes"]).group_by("source", use_threads=False)
-    return pc.sum(files.aggregate([("bytes", "max")])["bytes_max"]).as_py() or 0
+    files = pc.rank(sources["source"], tiebreaker="dense").to_numpy().astype(np.intp)
+    sizes = np.zeros(len(files) + 1, np.int64)
+    np.maximum.at(sizes, files, sources["bytes"].fill_null(0).to_numpy())
+    return int(sizes.sum())

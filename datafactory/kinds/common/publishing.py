@@ -126,6 +126,7 @@ def _stage_and_publish(
         receipt.checks = run_checks(staged, receipt)
         if not _has_passed(receipt):
             return receipt
+        pa.default_memory_pool().release_unused()
         write_inventory(staged, build.linked_sha256)
         return build.publisher.publish(staged, receipt)
     finally:
