@@ -24,8 +24,9 @@ LOADING = """
 import sys, time
 from torch.utils.data import DataLoader
 from datafactory import loaders
-dataset = eval(sys.argv[1], vars(loaders))
-options = dict(num_workers=int(sys.argv[3]), persistent_workers=True, **eval(sys.argv[4], vars(loaders)))
+names = {name: getattr(loaders, name) for name in loaders.__all__}
+dataset = eval(sys.argv[1], names)
+options = dict(num_workers=int(sys.argv[3]), persistent_workers=True, **eval(sys.argv[4], names))
 loader = DataLoader(dataset, int(sys.argv[2]), shuffle=True, **options)
 sum(1 for _ in loader)
 batches, started = 0, time.perf_counter()
