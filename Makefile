@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test test-fast test-browser test-kills test-models test-ray test-s3 lint bench
+.PHONY: demo ui test test-fast test-slow test-browser test-kills test-models test-ray test-s3 lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/datafactory demo
@@ -17,11 +17,15 @@ test: $(VENV)/.installed-dev
 test-fast: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal tests/engine tests/catalog tests/storage
 
+# Whole processes: kills, faults, distributed training, and long runs of edits.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -m slow
+
 test-browser: $(VENV)/.installed-dev
 	$(BIN)/pytest -m browser tests/browser
 
 test-kills: $(VENV)/.installed-dev
-	DATAFACTORY_KILLS=50 $(BIN)/pytest tests/faults/test_kills.py
+	DATAFACTORY_KILLS=50 $(BIN)/pytest -m slow tests/faults/test_kills.py
 
 # Downloads openai/whisper-tiny and facebook/dinov2-small, and needs espeak-ng.
 test-models: $(VENV)/.installed-dev $(VENV)/.installed-speech $(VENV)/.installed-visual

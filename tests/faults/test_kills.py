@@ -20,6 +20,8 @@ from datafactory.storage.layout import Layout
 from datafactory.storage.repair import files_intact
 from tests.faults.running import Running, contents, wait_for
 
+pytestmark = pytest.mark.slow
+
 CHANGES = {"video": {"jpeg_quality": 70}, "images": {"sizes": [32, 48]}, "sequences": {"collapse": ["max"]}}
 PHASES = ("work", "staging", "publishing")
 

@@ -18,6 +18,8 @@ from tests.faults.running import Running, contents, wait_for
 FAULTY_DECODER = """
 import ctypes, os, sys
 
+pytestmark = pytest.mark.slow
+
 if sys.argv[0] == "-c":
     from datafactory.media.video import jpegs
 

@@ -12,6 +12,8 @@ from tests.loaders.distributed_rank import identities, open_clips
 from tests.loaders.frame_tables import episode_rows, write_table
 from tests.loaders.framework_runs import plain_run
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -1,6 +1,7 @@
 """Steps under Dagster's multiprocess executor, where nothing but their stored tables passes between them."""
 
 import dagster as dg
+import pytest
 
 from datafactory.orchestration import build_defs
 
@@ -10,6 +11,7 @@ def separate_processes():
     return dg.Definitions.merge(build_defs(), dg.Definitions(jobs=[job])).resolve_job_def("separately")
 
 
+@pytest.mark.slow
 def test_each_step_has_its_own_process_and_publishing_takes_what_was_recorded(lab, tmp_path, monkeypatch):
     monkeypatch.setenv("DATAFACTORY_CONFIG", str(lab.file))
     lab.add("a.mp4").with_name("broken.mp4").touch()

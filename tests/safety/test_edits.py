@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import PurePosixPath
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -149,6 +150,7 @@ class Edits(RuleBasedStateMachine):
         assert not known["val"] & self.trained
 
 
+@pytest.mark.slow
 def test_no_edits_leak_a_trained_picture_or_make_a_build_differ_from_scratch(tmp_path_factory, pool):
     run_state_machine_as_test(
         lambda: Edits(tmp_path_factory.mktemp("edits"), pool),
