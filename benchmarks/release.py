@@ -19,6 +19,8 @@ from benchmarks.sequences_inputs import MODALITIES, mosi
 from benchmarks.video_build import H264
 
 FOLDER = harness.WORK / "release"
+PYAV = FOLDER / "pyav"
+"""Both sides use PyAV 18, the newest that release 0.2.0 runs on."""
 OURS = Path(__file__).parents[1]
 LOADING = """
 import sys, time
@@ -100,7 +102,7 @@ def compare(title: str, trees: list[Path], rounds: int, seconds: Callable[[Path]
     times: list[list[float]] = [[], []]
     for number in range(rounds):
         for side in (0, 1) if number % 2 else (1, 0):
-            with patch.dict(os.environ, PYTHONPATH=str(trees[side])):
+            with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(map(str, [trees[side], PYAV]))):
                 times[side].append(seconds(FOLDER / f"project{side}"))
     before, now = map(statistics.median, times)
     harness.report(f"{title}: {now:.3g} s against {before:.3g} s", now / before, "x", at_most=1.05)
@@ -136,6 +138,9 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     chosen = parser.parse_args()
     trees = [checkout(chosen.commit), OURS]
+    if not PYAV.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", PYAV, "av>=18.1,<19"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
     for tree in trees:
         subprocess.run([sys.executable, "-m", "compileall", "-q", tree / "datafactory"], check=True)
     for case in chosen.cases:
