@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -99,3 +101,10 @@ def test_work_that_cannot_fit_is_refused(open_build):
     stage = replace(KEEP, knows_bytes=True)
     with pytest.raises(DataFactoryError, match="Make room"):
         open_build().compute(stage, items(stage, "a", disk_bytes=10**18))
+
+
+def test_workers_for_images_and_sequences_load_no_arrow_or_lance():
+    modules = ("images.rendering", "images.copying", "common.duplicates_task", "sequences.tasks")
+    imports = ", ".join(f"datafactory.kinds.{each}" for each in modules)
+    code = f"import sys, {imports}; print(sorted({{'pyarrow', 'lance'}} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

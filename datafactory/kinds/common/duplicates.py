@@ -1,8 +1,6 @@
 """The cached stage that searches thumbnails for near-duplicates."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,23 +11,8 @@ from datafactory.catalog.duplicates.neighbours import Tolerance
 from datafactory.catalog.duplicates.search import SceneMatches
 from datafactory.engine.build import Build
 from datafactory.engine.stages import Failure, Stage, WorkItem, one_by_one
-from datafactory.engine.workers.pool import usable_cores
 from datafactory.errors import DataFactoryError
-from datafactory.heartbeat import beat
-from datafactory.media.signals import Pictures
-from datafactory.storage.blobs import Blobs
-
-
-@dataclass(frozen=True)
-class _Search:
-    """What the worker needs. The thumbnails are in a file, which it maps."""
-
-    file: Path
-    side: int
-    tolerance: Tolerance
-    counts: np.ndarray
-    durations: np.ndarray
-    most_threads: int
+from datafactory.kinds.common.duplicates_task import SearchJob, find_matches
 
 
 def search_thumbnails(
@@ -52,7 +35,7 @@ def search_thumbnails(
     if not build.cache.has(key):
         with open(file, "wb", buffering=2**20) as opened:
             opened.writelines(read())
-    payload = _Search(file, side, tolerance, counts, durations, build.workers.size)
+    payload = SearchJob(file, side, tolerance, counts, durations, build.workers.size)
     (matches,) = compare(build, _FIND, [WorkItem(key, payload, 1e-4 * len(durations), units=len(counts))])
     file.unlink(missing_ok=True)
     return matches
@@ -68,16 +51,10 @@ def compare(build: Build, stage: Stage, items: Sequence[WorkItem]) -> list[Any]:
     return records
 
 
-def mapped_thumbnails(file: Path, side: int) -> Pictures:
-    return np.asarray(np.memmap(file, np.uint8, "r")).reshape(-1, side, side)
-
-
-def _find(job: _Search, _: Blobs) -> SceneMatches:
-    """The other workers have nothing to do meanwhile, so this one takes their cores."""
-    thumbnails, threads = mapped_thumbnails(job.file, job.side), min(job.most_threads, usable_cores())
-    return search.match_scenes(thumbnails, job.counts, job.durations, job.tolerance, threads, beat)
-
-
 _FIND = Stage(
-    "Finding near-duplicates", one_by_one(_find), SceneMatches, "sources", version=("scenes", search.VERSION)
+    "Finding near-duplicates",
+    one_by_one(find_matches),
+    SceneMatches,
+    "sources",
+    version=("scenes", search.VERSION),
 )

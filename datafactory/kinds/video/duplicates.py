@@ -23,7 +23,8 @@ from datafactory.engine.records import Record
 from datafactory.engine.stages import Stage, WorkItem, one_by_one
 from datafactory.formats.frames.data_files import read_frames
 from datafactory.heartbeat import beat
-from datafactory.kinds.common.duplicates import compare, mapped_thumbnails, search_thumbnails
+from datafactory.kinds.common.duplicates import compare, search_thumbnails
+from datafactory.kinds.common.duplicates_task import mapped_thumbnails
 from datafactory.kinds.video.meter import THUMBNAIL_SIDE
 from datafactory.media.perceptual_hash import perceptual_hashes
 from datafactory.media.thumbnails import frame_thumbnails
