@@ -8,7 +8,15 @@ from typing import Annotated, Any, ClassVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 SPLIT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -31,6 +39,13 @@ def as_list(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
+def _function_name(text: str) -> str:
+    if not re.fullmatch(r".+:[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError(f"'{text}' does not name a function. Write `module:function` or `file.py:function`.")
+    return text
+
+
+FunctionName = Annotated[str, AfterValidator(_function_name)]
 Whole = Annotated[int, Field(strict=True)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -60,7 +75,7 @@ class DatasetConfig(Model):
     """The module whose `KIND` has this kind's steps. It is imported only when they are needed."""
     WORKER_MODULE: ClassVar[str]
     """What this kind's tasks import, which workers load ahead of time."""
-    OPERATIONAL: ClassVar[set[str]] = {"schedule", "timezone", "watch", "cookies"}
+    OPERATIONAL: ClassVar[set[str]] = {"schedule", "timezone", "watch", "cookies", "checks"}
 
     kind: str
     exclude: Texts = ()
@@ -71,6 +86,8 @@ class DatasetConfig(Model):
     """Decides which sources go to which split."""
     max_failed: Annotated[Whole, Field(ge=0)] = 0
     """How many items may fail and be left out before the build refuses to publish."""
+    checks: Annotated[tuple[FunctionName, ...], BeforeValidator(as_list)] = ()
+    """Your own checks, each `module:function` or `file.py:function`. A version is published only if all return True."""
     schedule: str | None = None
     """A cron line: when to rebuild."""
     timezone: str = "UTC"

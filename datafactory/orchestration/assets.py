@@ -1,4 +1,4 @@
-"""A dataset's assets: one for each of its steps, and its card. They are keyed `<name>/...` in the group `<name>`."""
+"""A dataset's assets: one for each of its steps, and its card. They are keyed `<name>/...`, after any prefix."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,25 +9,28 @@ from typing import Any
 import dagster as dg
 
 from datafactory.config import Project
-from datafactory.dataset import checks_of, run_checks
+from datafactory.dataset import open as open_dataset
+from datafactory.dataset import run_checks
 from datafactory.engine.progress import ProgressLines
 from datafactory.engine.records import Record
 from datafactory.engine.runner import Runner
 from datafactory.engine.steps import Step, kind_of
 from datafactory.errors import DataFactoryError
+from datafactory.kinds.common.user_checks import all_checks, run_user_checks
 from datafactory.orchestration import metadata
 from datafactory.orchestration.automation import freshness_policy
+from datafactory.orchestration.names import UNPREFIXED, Names
+from datafactory.orchestration.resources import RESOURCE, loadable, session_of
 from datafactory.report.writing import write_card
 from datafactory.storage.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
 from datafactory.storage.receipt import Check, Receipt, read_receipt
 
-RESOURCE = "datafactory"
 _DATA_VERSION_TAG = "dagster/data_version"
 
 
-def dataset_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
+def dataset_assets(project: Project, name: str, names: Names = UNPREFIXED) -> list[dg.AssetsDefinition]:
     *steps, last = kind_of(project.datasets[name]).steps(project, name)
-    assets = _Assets(project, name)
+    assets = _Assets(project, name, names)
     return [*map(assets.step, steps), assets.publishing(last), assets.card(list(last.publishes))]
 
 
@@ -35,6 +38,7 @@ def dataset_assets(project: Project, name: str) -> list[dg.AssetsDefinition]:
 class _Assets:
     project: Project
     name: str
+    names: Names
 
     def step(self, step: Step) -> dg.AssetsDefinition:
         """Failed sources do not fail the asset: the check `no_failures` judges them."""
@@ -58,9 +62,10 @@ class _Assets:
             )
             for asset, (description, technology) in step.publishes.items()
         ]
+        specs = [loadable(spec, self.project, self.name) for spec in specs]
         check_specs = [
             dg.AssetCheckSpec(check, asset=specs[0].key, description=description, blocking=True)
-            for check, description in checks_of(config.kind).items()
+            for check, description in all_checks(config).items()
         ]
 
         @dg.multi_asset(specs=specs, check_specs=check_specs, can_subset=True, **self._op(step.name))
@@ -72,7 +77,8 @@ class _Assets:
                 return
             with self._runner(context) as runner:
                 self._run(context, runner, step)
-            outcome = getattr(context.resources, RESOURCE).results[self.name].outcome
+            outcome = session_of(context, self.project).results[self.name].outcome
+            assert outcome
             receipt = outcome.receipt
             if not outcome.published:
                 yield from _results(context, receipt.checks, receipt)
@@ -96,7 +102,9 @@ class _Assets:
         if served := os.environ.get(CARDS_URL):
             card = f"{served}/{self.name}"
             description = f"[Open the card]({card}). {description}\n\n![Samples]({card}/{PREVIEW})"
-        spec = self._spec("card", description, "html", [dg.AssetKey([self.name, each]) for each in published])
+        spec = self._spec(
+            "card", description, "html", [self.names.key(self.name, each) for each in published]
+        )
 
         @dg.multi_asset(specs=[spec], **self._op("card"))
         def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
@@ -116,21 +124,25 @@ class _Assets:
         def report(earlier: Step, record: Record) -> None:
             shown = metadata.shown(record.summary.shown, is_reused=False)
             tags = {_DATA_VERSION_TAG: record.fingerprint}
-            context.log_event(dg.AssetMaterialization([self.name, earlier.name], metadata=shown, tags=tags))
+            context.log_event(
+                dg.AssetMaterialization(self.names.key(self.name, earlier.name), metadata=shown, tags=tags)
+            )
 
         return runner.run(step.name, report)
 
     def _deps(self, step: Step) -> list[dg.AssetKey]:
-        return [dg.AssetKey(each) for each in (*((self.name, name) for name in step.inputs), *step.upstream)]
+        return [
+            self.names.key(*each) for each in (*((self.name, name) for name in step.inputs), *step.upstream)
+        ]
 
     def _spec(
         self, asset: str, description: str, technology: str, deps: Sequence[dg.AssetKey], **more: Any
     ) -> dg.AssetSpec:
         return dg.AssetSpec(
-            [self.name, asset],
+            self.names.key(self.name, asset),
             deps=deps,
             description=description,
-            group_name=self.name,
+            group_name=self.names.prefixed(self.name),
             kinds={technology},
             **more,
         )
@@ -138,11 +150,15 @@ class _Assets:
     def _op(self, asset: str) -> dict[str, Any]:
         # The priority finishes one dataset before the next begins, so that each takes its lock once.
         priority = {"dagster/priority": -list(self.project.datasets).index(self.name)}
-        return {"name": f"{self.name}__{asset}", "required_resource_keys": {RESOURCE}, "op_tags": priority}
+        return {
+            "name": self.names.prefixed(f"{self.name}__{asset}"),
+            "required_resource_keys": {RESOURCE},
+            "op_tags": priority,
+        }
 
     @contextmanager
     def _runner(self, context: dg.AssetExecutionContext) -> Iterator[Runner]:
-        session, log = getattr(context.resources, RESOURCE), ProgressLines(context.log.info)
+        session, log = session_of(context, self.project), ProgressLines(context.log.info)
         session.listeners.append(log)
         try:
             with session.open(self.name) as runner:
@@ -157,7 +173,7 @@ class _Assets:
         receipt = read_receipt(folder)
         if receipt is None:
             raise dg.Failure(f"{self.name} is not published yet, so there is nothing to check.")
-        return run_checks(folder, receipt)
+        return [*run_checks(folder, receipt), *run_user_checks(self.project, self.name, open_dataset(folder))]
 
 
 def _results(

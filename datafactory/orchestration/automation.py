@@ -12,6 +12,7 @@ from datafactory.catalog.columns import digest, equals
 from datafactory.config import DatasetConfig, Project
 from datafactory.engine.steps import kind_of
 from datafactory.errors import DataFactoryError
+from datafactory.orchestration.names import Names
 from datafactory.storage import locks
 from datafactory.storage.cache import cache_key
 from datafactory.storage.layout import Layout
@@ -30,15 +31,15 @@ class _Cursor(msgspec.Struct):
     launched: str = ""
 
 
-def schedule(project: Project, name: str, job_name: str) -> dg.ScheduleDefinition:
+def schedule(project: Project, name: str, names: Names) -> dg.ScheduleDefinition:
     config = project.datasets[name]
     assert config.schedule
 
     @dg.schedule(
         cron_schedule=config.schedule,
         execution_timezone=config.timezone,
-        name=f"{name}_schedule",
-        job_name=job_name,
+        name=names.prefixed(f"{name}_schedule"),
+        job_name=names.job(name),
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
@@ -48,12 +49,12 @@ def schedule(project: Project, name: str, job_name: str) -> dg.ScheduleDefinitio
     return tick
 
 
-def watch_sensor(project: Project, name: str, job_name: str) -> dg.SensorDefinition:
+def watch_sensor(project: Project, name: str, names: Names) -> dg.SensorDefinition:
     config = project.datasets[name]
 
     @dg.sensor(
-        name=f"{name}_watch",
-        job_name=job_name,
+        name=names.prefixed(f"{name}_watch"),
+        job_name=names.job(name),
         minimum_interval_seconds=SETTLE_SECONDS // 2,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
@@ -98,7 +99,7 @@ def freshness_policy(config: DatasetConfig) -> dg.FreshnessPolicy | None:
 
 def _busy(instance: dg.DagsterInstance, project: Project, name: str) -> dg.SkipReason | None:
     """The lock tells whether a build is running. A run's status cannot, since a killed run keeps it."""
-    waiting = dg.RunsFilter(statuses=_ABOUT_TO_START, tags={DATASET_TAG: name})
+    waiting = dg.RunsFilter(statuses=_ABOUT_TO_START, tags={DATASET_TAG: name, ROOT_TAG: str(project.root)})
     recent = [
         run
         for run in instance.get_run_records(waiting)

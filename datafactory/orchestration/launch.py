@@ -9,8 +9,9 @@ from sqlalchemy.exc import OperationalError
 from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
 from datafactory.orchestration.assets import dataset_assets
-from datafactory.orchestration.defs import definitions, job_name
+from datafactory.orchestration.defs import definitions
 from datafactory.orchestration.instance import open_instance
+from datafactory.orchestration.names import UNPREFIXED
 from datafactory.storage.faults import storage_error
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -25,7 +26,7 @@ def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Resu
     try:
         with open_instance(session.project) as instance:
             for name in names:
-                job, selection = defs.resolve_job_def(job_name(name)), None
+                job, selection = defs.resolve_job_def(UNPREFIXED.job(name)), None
                 if session.project.datasets[name].upstream in names:
                     selection = [key for each in dataset_assets(session.project, name) for key in each.keys]
                     try:

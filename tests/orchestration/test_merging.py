@@ -1,0 +1,49 @@
+import dagster as dg
+import pytest
+
+import datafactory as df
+from datafactory.errors import ConfigError
+from datafactory.orchestration import build_defs
+from tests.projects import Lab
+
+
+def test_two_projects_share_a_code_location_and_an_asset_gets_their_datasets(tmp_path):
+    labs = {name: Lab(tmp_path / name).configure(schedule="@daily", watch=True) for name in ("one", "two")}
+    labs["one"].add("a.mp4")
+    labs["two"].add("b.mp4", frames=64)
+    seen = []
+
+    @dg.asset(
+        group_name="walks",
+        ins={
+            "one": dg.AssetIn(["walks", "lance_table"]),
+            "two": dg.AssetIn(["a", "b", "walks", "lance_table"]),
+        },
+    )
+    def model(one: df.Dataset, two: df.Dataset) -> None:
+        seen.append([(each.published, len(each.items)) for each in (one, two)])
+
+    merged = dg.Definitions.merge(
+        dg.Definitions([model], executor=dg.in_process_executor),
+        build_defs(labs["one"].file),
+        build_defs(labs["two"].file, key_prefix="a/b"),
+    )
+    dg.Definitions.validate_loadable(merged)
+    for prefix, parts in [("", []), ("a__b__", ["a", "b"])]:
+        job = merged.resolve_job_def(f"{prefix}build_walks")
+        assert {tuple(key.path[:-1]) for key in job.asset_layer.executable_asset_keys} == {(*parts, "walks")}
+        assert merged.resolve_schedule_def(f"{prefix}walks_schedule").job_name == job.name
+        assert merged.resolve_sensor_def(f"{prefix}walks_watch").job_name == job.name
+    assert {spec.group_name for spec in merged.resolve_all_asset_specs()} == {"walks", "a__b__walks"}
+
+    everything = merged.resolve_implicit_global_asset_job_def()
+    early = everything.execute_in_process(asset_selection=[model.key], raise_on_error=False)
+    assert "is not a published dataset" in early.get_step_failure_events()[0].step_failure_data.error.message
+    assert everything.execute_in_process({"resources": {"datafactory": {"config": {"workers": 1}}}}).success
+    assert everything.execute_in_process(asset_selection=[model.key]).success
+    assert seen == 2 * [[(labs["one"].out, 2), (labs["two"].out, 4)]]
+
+
+def test_a_prefix_that_dagster_cannot_use_is_refused(lab):
+    with pytest.raises(ConfigError, match="Did you mean 'my_team'"):
+        build_defs(lab.file, key_prefix="my team")
