@@ -17,11 +17,15 @@ def images_a_second(dataset, seconds: float = 6) -> float:
     """Shuffled batches through a DataLoader with a worker for each core, after one pass to warm up."""
     shuffle = not isinstance(dataset, torch.utils.data.IterableDataset)
     loader = DataLoader(dataset, BATCH, shuffle=shuffle, num_workers=CORES, persistent_workers=True)
-    for images, _ in loader:
+
+    def batches():
+        return ((each["image"], each["label"]) if isinstance(each, dict) else each for each in loader)
+
+    for images, _ in batches():
         assert images.dtype == torch.uint8 and images.shape[1:] == (3, SIDE, SIDE)
     count, start = 0, time.perf_counter()
     while time.perf_counter() - start < seconds:
-        for images, labels in loader:
+        for images, labels in batches():
             images.numpy().reshape(-1)[::4096].max()  # A training loop touches every page.
             count += len(labels)
     return count / (time.perf_counter() - start)

@@ -12,7 +12,9 @@ from torch.utils.data import Dataset
 
 from datafactory.arguments import one_of, whole_number
 from datafactory.errors import BadInput
+from datafactory.formats.frames.schema import EPISODES
 from datafactory.loaders.batches import ClipBatch, ClipMemory, lone_clip
+from datafactory.loaders.columns import ItemColumns
 from datafactory.loaders.crops import Box, Crop, resize_into
 from datafactory.loaders.draws import Seeds, call_seeded, checked_index
 from datafactory.loaders.frame_table import FrameTable
@@ -44,6 +46,8 @@ class ClipDataset(Dataset[Any]):
             `crop_scale` and a width / height in `crop_ratio`. A clip's frames all get the same box.
         version: A version that `datafactory inspect` lists, or the Lance version of a table made elsewhere.
             The default is the current one, and later builds do not change what is read.
+        columns: Columns of `episodes.parquet` to add to each sample, such as `["id", "caption"]`.
+        where: A SQL condition on those columns, such as `"brightness > 0.1"`. Only the episodes that meet it are served.
     """
 
     def __init__(
@@ -61,6 +65,8 @@ class ClipDataset(Dataset[Any]):
         crop_scale: Sequence[float] = (0.08, 1.0),
         crop_ratio: Sequence[float] = (3 / 4, 4 / 3),
         version: int | None = None,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
     ) -> None:
         self.num_frames = whole_number("num_frames", num_frames)
         self.frame_stride = whole_number("frame_stride", frame_stride)
@@ -74,11 +80,15 @@ class ClipDataset(Dataset[Any]):
         self._seeds = Seeds()
         self._table = FrameTable(path, None if version is None else whole_number("version", version))
         self.episodes, self.version = self._table.episodes, self._table.version
-        self._usable = np.flatnonzero(self.episodes.frames >= (1 if pad_short else self.span))
+        key = ("episode_idx", lambda: self.episodes.episode_idx)
+        self._columns = ItemColumns(self._table.split, EPISODES, key, columns, where, ("frame", "start"))
+        self.selection, rows = self._columns.selection, self._columns.rows
+        rows = np.arange(len(self.episodes.frames)) if rows is None else rows
+        self._usable = rows[self.episodes.frames[rows] >= (1 if pad_short else self.span)]
         if not len(self._usable):
             raise BadInput(
                 f"{self._table.name} has no episode long enough: a clip spans num_frames * frame_stride = "
-                f"{self.span} frames, and the longest has {self.episodes.frames.max()}. "
+                f"{self.span} frames, and the longest has {self.episodes.frames[rows].max()}. "
                 "Lower either, or pass pad_short=True."
             )
 
@@ -117,8 +127,11 @@ class ClipDataset(Dataset[Any]):
                 "episode_idx": int(self.episodes.episode_idx[clip.episode]),
                 "start": clip.start,
             }
-            samples.append(sample if self.transform is None else self._transformed(sample, clip.seed))
-        return samples
+            samples.append(sample)
+        self._columns.add_to(samples, [clip.episode for clip in clips])
+        if self.transform is None:
+            return samples
+        return [self._transformed(sample, clip.seed) for sample, clip in zip(samples, clips, strict=True)]
 
     def _choose(self, index: int) -> _Clip:
         episodes = self.episodes

@@ -27,7 +27,7 @@ class FrameTable:
         elsewhere = "://" in self.name and not is_bucket_url(
             path
         )  # Lance itself reads other kinds of storage.
-        self._split = split = None if elsewhere else Split(path, version)
+        self.split = split = None if elsewhere else Split(path, version)
         uri, lance_version = (split.path, split.lance_version) if split else (cast(Path, self.name), version)
         try:
             dataset = open_table(uri, lance_version)

@@ -72,7 +72,7 @@ class ResumableSampler(DistributedSampler[int]):
             )
         self.drop_last = drop_last is None or bool(drop_last)
         self.num_replicas, self.num_samples = self.world_size, len(self)
-        self._versions = _versions(dataset)
+        self._versions, self._selections = _each(dataset, "version", int), _each(dataset, "selection", str)
         keep_seeds_through([dataset])
         self._go_to(epoch=0, position=0)
 
@@ -143,6 +143,7 @@ class ResumableSampler(DistributedSampler[int]):
             "format": STATE_FORMAT,
             "samples": self._samples,
             "versions": self._versions,
+            **({"selections": self._selections} if self._selections else {}),
             "seed": self.seed,
             "shuffle": self.shuffle,
             "epoch": self.epoch,
@@ -164,6 +165,10 @@ class ResumableSampler(DistributedSampler[int]):
                 f"The state was saved over dataset versions {state['versions']}, and {self._versions} are open, "
                 "whose samples may differ. Pass the first run's `version` to each dataset. If the data is the "
                 'same under another number, delete state["versions"].'
+            )
+        if state.get("selections", []) != self._selections:
+            raise ValueError(
+                "The state was saved over other items. Give each dataset the first run's `where`."
             )
         self.seed, self.shuffle, self._was_placed = state["seed"], state["shuffle"], True
         epoch, position = state["epoch"], self._samples if state["finished"] else state["position"]
@@ -203,11 +208,11 @@ class ResumableSampler(DistributedSampler[int]):
         return np.random.RandomState(divmod(epoch_seed, 2**32)).permutation(self._samples)
 
 
-def _versions(dataset: object) -> list[int]:
-    """The `version` of each dataset that `dataset` is made of."""
+def _each(dataset: object, attribute: str, kind: type) -> list[Any]:
+    """An attribute of each dataset that `dataset` is made of, where it is of that kind."""
     if isinstance(dataset, Subset):
-        return _versions(dataset.dataset)
+        return _each(dataset.dataset, attribute, kind)
     if isinstance(dataset, ConcatDataset | MixtureDataset):
-        return [version for part in dataset.datasets for version in _versions(part)]
-    version = getattr(dataset, "version", None)
-    return [version] if isinstance(version, int) else []
+        return [value for part in dataset.datasets for value in _each(part, attribute, kind)]
+    value = getattr(dataset, attribute, None)
+    return [value] if isinstance(value, kind) else []

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
+from datafactory.catalog.columns import whole
 from datafactory.dataset import Split
 from datafactory.formats.segments.reader import Fold, Sample
+from datafactory.kinds.sequences.published import SEGMENTS
+from datafactory.loaders.columns import ItemColumns
 from datafactory.loaders.draws import checked_index
 from datafactory.loaders.process import PerProcess
 
 _BY_MODALITY = ("features", "masks", "own_intervals", "spans")
+_OWN_KEYS = {*_BY_MODALITY, "id", "ids", "intervals", "label", "labels", "lengths", "own_lengths", "text"}
 
 
 class SequenceDataset(Dataset[Sample]):
@@ -28,6 +32,8 @@ class SequenceDataset(Dataset[Sample]):
         modalities: Those to read; all by default.
         normalize: Whether to scale numbers by `mean` and `std`, or which modalities to scale.
         version: One that `datafactory inspect` lists. By default the current one, even after later builds.
+        columns: Columns of `segments.parquet` to add to each sample, such as `["id", "caption"]`.
+        where: A SQL condition on those columns, such as `"speaker = 'anna'"`. Only the segments that meet it are served.
 
     `vocabularies`, `mean` and `std` come from the training fold, whichever fold this is. Word id 0 is padding
     or a masked row, and 1 is a word that training never had. `classes` names the numbers of text labels.
@@ -39,27 +45,35 @@ class SequenceDataset(Dataset[Sample]):
         modalities: Sequence[str] | None = None,
         normalize: bool | Sequence[str] = False,
         version: int | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
     ) -> None:
         self._split = split = Split(path, version)
         self._fold = fold = Fold(split.path, modalities, normalize, split.lance_version)
         published = split.dataset
         self.version = published.version if published else fold.version
+        key = ("id", lambda: whole(fold.open().to_table(["id"])["id"]))
+        self._columns = ItemColumns(split, SEGMENTS, key, columns or (), where, _OWN_KEYS - {"id"})
+        self.selection, rows = self._columns.selection, self._columns.rows
+        self._rows = np.arange(fold.length) if rows is None else rows
         self._table = PerProcess(fold.reopen)
         self.vocabularies, self.classes = fold.vocabularies, fold.description.classes
         self.dimensions = {name: layout.dimensions for name, layout in fold.layouts.items()}
         self.mean, self.std = _tensors(fold.mean), _tensors(fold.std)
 
     def __len__(self) -> int:
-        return self._fold.length
+        return len(self._rows)
 
     def __getitem__(self, index: int) -> Sample:
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
-        rows = self._table.get().take(
-            [checked_index(index, len(self)) for index in indices], self._fold.columns
-        )
-        return [_tensors(sample) for sample in self._fold.samples(rows)]
+        rows = self._rows[[checked_index(index, len(self)) for index in indices]]
+        taken = self._table.get().take(rows.tolist(), self._fold.columns)
+        samples = [_tensors(sample) for sample in self._fold.samples(taken)]
+        self._columns.add_to(samples, rows)
+        return samples
 
 
 def _tensors(value: Any) -> Any:
@@ -73,7 +87,7 @@ def collate_sequences(samples: Sequence[Sample], batch_first: bool = False) -> d
 
     The batch has `ids`, `lengths` (B,) in pivot rows, `labels` (B, ...) or None, `intervals`, and by modality
     `features`, `masks` (false for padding and missing data), `own_lengths`, `text`, `own_intervals`
-    and `spans`.
+    and `spans`. Other keys, such as those of `columns`, are batched by the default collate function.
     """
 
     def pad(rows: list[torch.Tensor]) -> torch.Tensor:
@@ -94,4 +108,9 @@ def collate_sequences(samples: Sequence[Sample], batch_first: bool = False) -> d
         **{part: {name: pad(rows) for name, rows in gather(part).items()} for part in _BY_MODALITY},
         "own_lengths": {name: lengths(rows) for name, rows in gather("masks").items()},
         "text": gather("text"),
+        **{
+            key: default_collate([each[key] for each in samples])
+            for key in samples[0]
+            if key not in _OWN_KEYS
+        },
     }

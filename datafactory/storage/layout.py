@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 STATE = ".datafactory"
 RECEIPT = "receipt.json"
+SAMPLES = "samples.parquet"
 SOURCES = "sources.parquet"
 LEDGER = "ledger.parquet"
 FILES = "files.parquet"

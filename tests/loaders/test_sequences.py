@@ -123,3 +123,14 @@ def test_the_example_learns_the_demo(tmp_path):
         assert session.build("talks").published
     error, baseline = train(tmp_path / "data/talks", epochs=15)
     assert error < baseline / 3
+
+
+def test_segments_that_meet_a_condition_come_with_their_columns(talks):
+    data = SequenceDataset(talks / "train.lance", columns=["id", "split", "index"], where="id <> 'a[0]'")
+    batch = collate_sequences(data.__getitems__(range(len(data))))
+    assert (batch["ids"], batch["split"], batch["index"].tolist()) == (
+        ["a[2]", "b[0]"],
+        ["train"] * 2,
+        [1, 2],
+    )
+    assert batch["labels"][1].tolist() == [3]

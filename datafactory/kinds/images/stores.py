@@ -9,9 +9,8 @@ import pyarrow.parquet as pq
 
 from datafactory.config.images import ORIGINAL, ImagesConfig
 from datafactory.media.image.geometry import Size
+from datafactory.storage.layout import SAMPLES
 from datafactory.storage.receipt import Receipt
-
-SAMPLES = "samples.parquet"
 
 
 class Store(NamedTuple):
