@@ -15,3 +15,7 @@ class ConfigError(DataFactoryError):
 
 class BadInput(DataFactoryError, ValueError):
     """A file's content cannot be used. In a build, this fails that source and no other."""
+
+
+class Outage(DataFactoryError):
+    """A bucket, a host or a cluster is unavailable. The same build may work later, so it may be retried."""

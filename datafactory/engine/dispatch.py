@@ -11,7 +11,7 @@ import numpy as np
 from datafactory.catalog.reasons import Reason
 from datafactory.engine.stages import Encoded, Failure, Positions, SourceFile, Stage, Work, run_batch
 from datafactory.engine.workers.pool import File, Report, Task, Workers
-from datafactory.errors import DataFactoryError
+from datafactory.errors import Outage
 from datafactory.storage.blobs import Blobs
 from datafactory.storage.faults import storage_fault
 
@@ -95,7 +95,7 @@ class Dispatcher:
 def count_loss(losses: int, report: Report) -> int:
     """One more node lost under a task. No source is blamed, but work that takes nodes down must not go on."""
     if losses + 1 == _MOST_LOSSES:
-        raise DataFactoryError(
+        raise Outage(
             f"One task has lost its node {_MOST_LOSSES} times, and last {report.error}. "
             "If the nodes run out of memory, start them with fewer CPUs. Finished work is kept."
         )

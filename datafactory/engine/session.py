@@ -11,6 +11,7 @@ from typing import Self
 import msgspec
 
 from datafactory.catalog.columns import equals
+from datafactory.catalog.reasons import Reason
 from datafactory.config import Project
 from datafactory.config.cluster import LOCAL, checked_address
 from datafactory.engine.build import Build
@@ -40,6 +41,8 @@ class Outcome:
     published: bool
     """Whether the published version is now what the config asks for."""
     changed: bool
+    outage: bool = False
+    """Whether sources failed because their host was unavailable."""
 
 
 @dataclass
@@ -176,8 +179,14 @@ def _summarise(runner: Runner, result: Result) -> None:
     if not (record := runner.records.get(last.name)):
         return
     receipt, changed = msgspec.convert(record.facts["receipt"], Receipt), record.facts["changed"]
-    result.outcome = Outcome(receipt, not record.summary.has_failures, changed and last.name in runner.made)
     sources = runner.records[last.inputs[-1]]["sources"]
+    result.error = None  # That of an earlier try.
+    result.outcome = Outcome(
+        receipt,
+        published=not record.summary.has_failures,
+        changed=changed and last.name in runner.made,
+        outage=bool(equals(sources["reason_code"], Reason.UNAVAILABLE).any()),
+    )
     work = runner.work[~equals(sources["status"][: len(runner.work)], "failed")]
     result.computed, result.reused = int((work == COMPUTED).sum()), int((work == REUSED).sum())
     skipped = sources.select(["source", "reason"]).filter(equals(sources["status"], "skipped"))

@@ -16,7 +16,7 @@ from datafactory.engine.build import Build
 from datafactory.engine.dispatch import Dispatcher
 from datafactory.engine.progress import Activity
 from datafactory.engine.stages import Failure, Stage, Work, WorkItem
-from datafactory.errors import DataFactoryError
+from datafactory.errors import DataFactoryError, Outage
 from datafactory.heartbeat import beat
 from datafactory.ingest.fetch_urls import NOT_DOWNLOADED
 from datafactory.ingest.hashing import stat_columns
@@ -94,7 +94,8 @@ def _fetch_on_nodes(
         for finished in arrivals:
             for position, _, outcome, _ in finished:
                 if isinstance(outcome, Failure):
-                    raise DataFactoryError(f"A node of the cluster cannot fetch sources. {outcome.reason}")
+                    error = Outage if outcome.code == Reason.UNAVAILABLE else DataFactoryError
+                    raise error(f"A node of the cluster cannot fetch sources. {outcome.reason}")
                 yield objects[position], msgspec.msgpack.decode(outcome[0])
 
 
@@ -106,4 +107,4 @@ def _fetch_batch(fetch: Fetch, objects: list[Object], _: Blobs) -> Iterator[str 
             try:
                 yield future.result()
             except DataFactoryError as error:
-                yield Failure(str(error))
+                yield Failure(str(error), Reason.UNAVAILABLE if isinstance(error, Outage) else None)

@@ -77,7 +77,9 @@ def _arrived(
     if is_dry:
         table = skip(table, list(errors), Reason.NOT_DOWNLOADED, NOT_DOWNLOADED)
     else:
-        table = fail(table, list(errors), Reason.DOWNLOAD_FAILED, list(errors.values()))
+        for transient, code in ((False, Reason.DOWNLOAD_FAILED), (True, Reason.UNAVAILABLE)):
+            rows = [at for at in errors if downloads[at].transient == transient]
+            table = fail(table, rows, code, [errors[at] for at in rows])
     excluded = {at: reason for at, name in enumerate(names) if (reason := exclusions.reason_for_url(name))}
     return skip(table, list(excluded), Reason.EXCLUDED, list(excluded.values()))
 

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 
 import ray
 
-from datafactory.errors import DataFactoryError
+from datafactory.errors import DataFactoryError, Outage
 
 CONNECT_SECONDS = 15
 _REACH_SECONDS = 5
@@ -37,7 +37,7 @@ def reach(head: str) -> tuple[str, int]:
         with socket.create_connection((host.strip("[]"), int(port)), _REACH_SECONDS) as connection:
             return connection.getpeername()[:2]
     except OSError as error:
-        raise DataFactoryError(
+        raise Outage(
             f"Cannot reach the Ray cluster at {head}: {error.strerror or error}. Check the address with "
             "`ray status`, or build on this machine with `--cluster local`. Finished work is kept."
         ) from None
@@ -65,14 +65,14 @@ def _join(head: str) -> None:
     try:
         joined.result(CONNECT_SECONDS)
     except TimeoutError:
-        raise DataFactoryError(
+        raise Outage(
             f"Cannot join the Ray cluster at {head} in {CONNECT_SECONDS} s. The port must be the one that "
             "`ray start --head` printed, and this machine must be a node: "
             "`ray start --address HOST:PORT --num-cpus 0` makes it one."
         ) from None
     except Exception as error:
         if head == "auto" and type(error) is ConnectionError:
-            raise DataFactoryError(
+            raise Outage(
                 "cluster: auto found no Ray cluster on this machine. Start one with `ray start --head`."
             ) from None
         cause = " ".join(str(error.__cause__ or error).split())

@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from datafactory.engine.cluster.actor import Actor, Setup
 from datafactory.engine.cluster.connection import reach
-from datafactory.errors import DataFactoryError
+from datafactory.errors import DataFactoryError, Outage
 
 IDLE_SECONDS = 15
 """A slot goes back after this long without use. A build that waits for a lock must not starve the lock's holder."""
@@ -133,7 +133,7 @@ class Slots:
             self._errors.append(error)
         except Exception as error:
             message = f"Cannot use the Ray cluster at {self._head}: {error}. Finished work is kept."
-            self._errors.append(DataFactoryError(message))
+            self._errors.append(Outage(message))
 
     def _update(self) -> None:
         granted = [slot for slot in self._slots if not slot.actor and slot.granted.done()]
@@ -221,7 +221,7 @@ class Slots:
         for (resources, lacking), since in self._waits.items():
             cause = f"The Ray cluster at {self._head} has no {lacking} for a task that needs {resources}"
             if lacking == "node" and now - since > NO_NODE_SECONDS:
-                raise DataFactoryError(
+                raise Outage(
                     f"{cause}, and none joined in {NO_NODE_SECONDS} s. Add one with "
                     f"`ray start --address {self._head}`, or let the autoscaler start one. Finished work is kept."
                 )

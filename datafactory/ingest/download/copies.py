@@ -33,6 +33,8 @@ class Download(msgspec.Struct, frozen=True):
     """It was fetched by this call."""
     in_playlist: bool = False
     """If not, the listing's name for the URL is the one to show, since it tells lookalike URLs apart."""
+    transient: bool = False
+    """The cause of its `error` may pass."""
 
 
 @dataclass(frozen=True)

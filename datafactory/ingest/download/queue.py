@@ -167,12 +167,13 @@ class Pool:
         reason = redact(
             str(error) if expected else f"{type(error).__name__}: {error}", job.url, job.listed_url
         )
+        transient = isinstance(error, FetchError) and error.transient
         if job.entry is None and (stored := stored_playlist(job.url, self._folder, self._need, reason)):
-            return stored
-        gone = isinstance(error, FetchError) and not error.transient
+            return [msgspec.structs.replace(each, transient=transient) for each in stored]
+        gone = isinstance(error, FetchError) and not transient
         slot = Slot(self._folder, url_key(job.url))
         if path := slot.find(self._need, or_smaller=gone):
             with suppress(OSError):
                 note_failure(slot.path, self._need.captions, reason)
             return [job.outcome(path)]
-        return [job.outcome(None, reason)]
+        return [msgspec.structs.replace(job.outcome(None, reason), transient=transient)]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from textwrap import shorten
 from typing import NamedTuple
 
-from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.errors import ConfigError, DataFactoryError, Outage
 
 _STATUS = re.compile(r"non-2xx status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
@@ -32,6 +32,10 @@ SETTINGS = {
 
 class BucketError(DataFactoryError):
     """The server is away or refuses. This is no `OSError`, so that nobody takes it for a missing file."""
+
+
+class Unavailable(BucketError, Outage):
+    """The server is away, or throttles requests."""
 
 
 class Conflict(BucketError):
@@ -93,7 +97,7 @@ def refusal(url: str, status: int, code: str | None) -> Exception:
             f"this permission. Check {settings.credentials}."
         )
     if status == 429 or (status == 503 and code != "ServiceUnavailable"):
-        return BucketError(
+        return Unavailable(
             f"The server is throttling requests for {url} ({cause}). Run fewer jobs on this bucket at once, "
             "or try again later. Finished work is kept, and so is the published version."
         )
@@ -102,8 +106,8 @@ def refusal(url: str, status: int, code: str | None) -> Exception:
     return BucketError(f"The server refused a request for {url} ({cause}).")
 
 
-def unreachable(url: str, cause: str) -> BucketError:
-    return BucketError(
+def unreachable(url: str, cause: str) -> Unavailable:
+    return Unavailable(
         f"Cannot reach {url} ({cause}). Check the network and {SETTINGS[url[:5].lower()].endpoint}, then "
         "try again. Finished work is kept, and so is the published version."
     )

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
-from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.errors import ConfigError, DataFactoryError, Outage
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.errors import BucketError, Conflict
 from datafactory.storage.bucket.objects import Revision
@@ -63,7 +63,7 @@ class Lease:
                 try:
                     self._write(self._token, self._revision)
                 except Conflict:
-                    raise DataFactoryError(
+                    raise Outage(
                         f"Another build took over {self._folder} while this one was out of touch. "
                         "Build again: finished work is kept."
                     ) from None
