@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from datafactory.errors import BadInput
 from datafactory.media.image.decode import Picture
@@ -304,3 +304,16 @@ def test_real_files_match_ffmpeg_laid_over_white(corpus, ffmpeg):
         rgba = np.frombuffer(raw, np.uint8).reshape(*ours.shape[:2], 4).astype(float)
         alpha = rgba[..., 3:] / 255
         assert difference(ours, rgba[..., :3] * alpha + 255 * (1 - alpha)) < 3, path.name
+
+
+@pytest.mark.parametrize("add", ["add_text", "add_itxt"])
+def test_a_png_with_megabytes_of_metadata_is_read_up_to_our_limit(add, monkeypatch):
+    info, pixels = PngImagePlugin.PngInfo(), noise(6, 8)
+    getattr(info, add)("XML:com.adobe.xmp", "<rdf:li>xmp.did:0123</rdf:li>" * 100_000, zip=True)
+    data = encode(pixels, pnginfo=info)
+    assert np.array_equal(shown(data), pixels)
+    with pytest.raises(ValueError, match="too large"):  # Other users of Pillow keep its own limit.
+        Image.open(io.BytesIO(data))
+    monkeypatch.setattr("datafactory.media.image.decode.MAX_PNG_METADATA_BYTES", 2**21)
+    with pytest.raises(BadInput, match="metadata is past the limit of 2 MiB"):
+        shown(data)

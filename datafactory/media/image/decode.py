@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 import simplejpeg
 from numpy.typing import NDArray
-from PIL import AvifImagePlugin, Image, UnidentifiedImageError
+from PIL import AvifImagePlugin, Image, PngImagePlugin, UnidentifiedImageError
 
 from datafactory.errors import BadInput
 from datafactory.media.image.cicp import Cicp, cicp_of
@@ -24,6 +24,7 @@ Planes = NDArray[np.uint8]
 """Contiguous (3, H, W)."""
 
 MAX_PIXELS = 250_000_000  # Above the 200 megapixels of the largest phone sensors.
+MAX_PNG_METADATA_BYTES = 256 * 2**20  # Photoshop's edit history alone can pass 100 MB.
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 # A file's content, not its name, picks among these. Pillow's other plugins may start outside programs.
@@ -185,11 +186,10 @@ def _orientation(image: Image.Image) -> int:
 
 @contextmanager
 def _decoding() -> Iterator[None]:
-    """Put our pixel limit in place of Pillow's, and turn what decoders raise into `BadInput`."""
-    pillow_limit, Image.MAX_IMAGE_PIXELS = (
-        Image.MAX_IMAGE_PIXELS,
-        MAX_PIXELS // 2,
-    )  # It refuses at twice this.
+    """Put our limits in place of Pillow's, and turn what decoders raise into `BadInput`."""
+    pillow_limits = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # It refuses at twice this.
+    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY = MAX_PNG_METADATA_BYTES
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -200,6 +200,10 @@ def _decoding() -> Iterator[None]:
     except UnidentifiedImageError as error:
         raise BadInput("not an image in a known format, or its header is truncated or damaged") from error
     except Exception as error:
+        if "MAX_TEXT_" in str(error):
+            raise BadInput(
+                f"its metadata is past the limit of {MAX_PNG_METADATA_BYTES >> 20} MiB; save it without"
+            ) from error
         raise incomplete(str(error).strip()) from error
     finally:
-        Image.MAX_IMAGE_PIXELS = pillow_limit
+        Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY = pillow_limits
