@@ -4,7 +4,7 @@ Every training job imports it, so Arrow, Lance and pandas are imported only wher
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -34,7 +34,7 @@ class Checks(list[Check]):
 class Dataset:
     """One version of a dataset. Later builds do not change it, and on a disk `gc` keeps it while it is open.
 
-    Get one from `datafactory.open`.
+    Get one from `datafactory.open` or `Project.build`.
 
     Attributes:
         path: A folder with this version's files, which later builds leave as it is.
@@ -46,11 +46,16 @@ class Dataset:
         self.path, self.receipt, self.published = path, receipt, published or path
         self.name, self.kind, self.version = receipt.name, receipt.kind, receipt.version
         self.splits, self.classes = list(receipt.splits), receipt.classes
+        self.own_checks: Callable[[Dataset], list[Check]] = _recorded_checks
+        """Gives the results of the user's checks. Whoever has the project sets one that runs them."""
         self._hold = Hold(path)
         self._readers: dict[tuple[int, str], formats.Reader] = {}
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {self.kind}, version {self.version}, in {self.published}>"
+
+    def _repr_html_(self) -> str:
+        return import_module("datafactory.report.notebook").dataset_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path, self.receipt, self.published)
@@ -91,6 +96,7 @@ class Dataset:
         """Run the build's checks again, and compare the files with their recorded sizes.
 
         While this is the newest version, the files in `published` are compared as well as those in `path`.
+        Your own checks run again on a dataset that `Project.build` gave. Any other shows their recorded results.
 
         Args:
             deep: Also hash every file, and every source. That reads them all.
@@ -99,7 +105,8 @@ class Dataset:
         from datafactory.verify import sources_intact
 
         folder = self.published if self.is_newest() else self.path
-        checks = Checks([*run_checks(folder, self.receipt), files_intact(folder, deep)])
+        own = self.own_checks(Dataset(self.path, self.receipt, self.published))  # They may call `verify`.
+        checks = Checks([*run_checks(folder, self.receipt), *own, files_intact(folder, deep)])
         if deep:
             checks.append(sources_intact(folder, self.receipt.base_folder(folder)))
         return checks
@@ -128,6 +135,16 @@ class Dataset:
         from datafactory.storage.tables import changed_by_others
 
         return self.receipt.tables[name] if changed_by_others(self.path / name) else None
+
+
+def _recorded_checks(dataset: Dataset) -> list[Check]:
+    """A dataset may come from anyone, so no function that its files name is ever run."""
+    built_in = checks_of(dataset.kind)
+    return [
+        Check(check.name, check.passed, f"{check.detail} before publishing; not run again")
+        for check in dataset.receipt.checks
+        if check.name not in built_in
+    ]
 
 
 def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:

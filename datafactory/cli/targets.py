@@ -7,6 +7,7 @@ from datafactory import Dataset, formats
 from datafactory.config import find_config, load_project
 from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.formats.checks import Foreign
+from datafactory.kinds.common.user_checks import open_in
 from datafactory.storage.bucket.path import BucketPath, locate
 from datafactory.storage.layout import published_folder
 from datafactory.storage.receipt import read_receipt
@@ -24,7 +25,7 @@ def resolve(target: str, version: int | None = None) -> tuple[Path, Dataset | Fo
         if target in project.datasets or not path.exists():
             folder = published_folder(project, *project.select([target]))
             if read_receipt(folder):
-                return folder, datafactory.open(folder, version)
+                return folder, open_in(project, target, version)
             raise DataFactoryError(f"{target} is not published yet. Run `datafactory build {target}`.")
     if not path.exists():
         raise ConfigError(f"{target} does not exist, and no config here has a dataset of that name.")

@@ -1,19 +1,21 @@
 """The settings that mean the same for every kind of dataset."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from difflib import get_close_matches
+from functools import partial
 from typing import Annotated, Any, ClassVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
     field_validator,
     model_validator,
 )
@@ -39,13 +41,26 @@ def as_list(value: Any) -> Any:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
-def _function_name(text: str) -> str:
-    if not re.fullmatch(r".+:[A-Za-z_][A-Za-z0-9_]*", text):
-        raise ValueError(f"'{text}' does not name a function. Write `module:function` or `file.py:function`.")
-    return text
+def check_name(check: object) -> str:
+    """The name of a user's check, which is `module:function` or, from Python, the function itself."""
+    if isinstance(check, str) and ":" in check[1:]:
+        name = check.rpartition(":")[2]
+    elif callable(check):
+        name = getattr(check.func if isinstance(check, partial) else check, "__name__", type(check).__name__)
+    else:
+        raise ValueError(
+            f"{check!r:.80} does not name a function. Write `module:function` or `file.py:function`."
+        )
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"a check needs a function whose name is letters, digits and _, not '{name}'.")
+    return name
 
 
-FunctionName = Annotated[str, AfterValidator(_function_name)]
+UserCheck = Annotated[
+    str | Callable[..., Any],
+    PlainValidator(lambda check: check_name(check) and check, json_schema_input_type=str),
+    PlainSerializer(lambda check: check if isinstance(check, str) else check_name(check)),
+]
 Whole = Annotated[int, Field(strict=True)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -86,7 +101,7 @@ class DatasetConfig(Model):
     """Decides which sources go to which split."""
     max_failed: Annotated[Whole, Field(ge=0)] = 0
     """How many items may fail and be left out before the build refuses to publish."""
-    checks: Annotated[tuple[FunctionName, ...], BeforeValidator(as_list)] = ()
+    checks: Annotated[tuple[UserCheck, ...], BeforeValidator(as_list)] = ()
     """Your own checks, each `module:function` or `file.py:function`. A version is published only if all return True."""
     schedule: str | None = None
     """A cron line: when to rebuild."""

@@ -1,17 +1,17 @@
-"""Finding and loading `datafactory.yaml`."""
+"""A project's checked settings, and finding and loading `datafactory.yaml`."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from datafactory.config.cluster import LOCAL, Address
 from datafactory.config.dataset import DatasetConfig, Model, Text, nearest
-from datafactory.config.document import Document
+from datafactory.config.document import Document, Settings
 from datafactory.config.images import ImagesConfig
 from datafactory.config.sequences import SequencesConfig
 from datafactory.config.video import VideoConfig
@@ -20,12 +20,17 @@ from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
 
 FILE_NAME = "datafactory.yaml"
+PYTHON_LOCK_FILE = "datafactory.python.lock"
 KINDS: dict[str, type[DatasetConfig]] = {
     "video": VideoConfig,
     "images": ImagesConfig,
     "sequences": SequencesConfig,
 }
 """Each kind of dataset, by its config model. A new kind is added here, and nowhere else outside its folder."""
+
+
+def _unless_checked(dataset: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    return dataset if isinstance(dataset, DatasetConfig) else check(dataset)
 
 
 class ProjectFile(Model):
@@ -35,14 +40,17 @@ class ProjectFile(Model):
     """With a root in a bucket, the local folder for the cache and the run history."""
     cluster: Address | None = None
     """The address of a Ray cluster to run the tasks on."""
-    datasets: Annotated[dict[Text, dict[Any, Any]], Field(min_length=1)]
+    datasets: Annotated[
+        dict[Text, Annotated[dict[Any, Any], WrapValidator(_unless_checked)]], Field(min_length=1)
+    ]
 
 
 @dataclass(frozen=True)
 class Project:
-    """A loaded config file. Its paths are absolute."""
+    """Checked settings. Its paths are absolute."""
 
     file: Path
+    """The config file. A project that is defined in Python has none, and is known by its lock file."""
     root: Path
     datasets: dict[str, DatasetConfig]
     """Each comes after the one that it is made from."""
@@ -56,17 +64,20 @@ class Project:
         """Where relative paths start."""
         return self.file.parent
 
+    @property
+    def has_config(self) -> bool:
+        return self.file.suffix != ".lock"
+
     def path(self, text: str) -> Path:
         """A path as written in the config."""
-        return _absolute(self.base, text)
+        return absolute(self.base, text)
 
     def select(self, names: Sequence[str]) -> list[str]:
         """The named datasets, or all of them when none is named."""
         for name in names:
             if name not in self.datasets:
-                raise ConfigError(
-                    f"{self.file} has no dataset '{name}'. {nearest(name, list(self.datasets))}"
-                )
+                origin = self.file if self.has_config else "The project"
+                raise ConfigError(f"{origin} has no dataset '{name}'. {nearest(name, list(self.datasets))}")
         return [name for name in self.datasets if name in names or not names]
 
     def with_upstream(self, names: Sequence[str]) -> list[str]:
@@ -78,7 +89,7 @@ class Project:
 
 def find_config(file: str | Path | None = None) -> Path:
     """`file`, else the one that `DATAFACTORY_CONFIG` names, else `datafactory.yaml` in the current folder."""
-    path = _absolute(Path.cwd(), file or os.environ.get("DATAFACTORY_CONFIG") or FILE_NAME)
+    path = absolute(Path.cwd(), file or os.environ.get("DATAFACTORY_CONFIG") or FILE_NAME)
     return path / FILE_NAME if path.is_dir() else path
 
 
@@ -87,12 +98,16 @@ def load_project(file: str | Path | None = None) -> Project:
     path = find_config(file)
     if not path.exists():
         raise ConfigError(f"There is no {path}. Write one with `datafactory init PATH`, or name one with -c.")
-    document = Document(path)
+    return read_project(Document(path), path, os.environ)
+
+
+def read_project(document: Settings, file: Path, overrides: Mapping[str, str]) -> Project:
+    """`overrides` may have the variables `DATAFACTORY_ROOT` and `DATAFACTORY_WORKDIR`."""
     top = document.validate(ProjectFile, {} if document.data is None else document.data)
-    root = os.environ.get("DATAFACTORY_ROOT") or top.root
+    root = overrides.get("DATAFACTORY_ROOT") or top.root
     bucket = str(locate(root)) if is_bucket_url(root) else None
     key, written = ("workdir", top.workdir) if bucket else ("root", top.root)
-    override = os.environ.get(f"DATAFACTORY_{key.upper()}")
+    override = overrides.get(f"DATAFACTORY_{key.upper()}")
     if "://" in (override or written):
         raise document.error(
             [key], f"must be a folder{'' if bucket else ', or an s3://, gs:// or az:// address'}."
@@ -103,8 +118,8 @@ def load_project(file: str | Path | None = None) -> Project:
             raise document.error(["datasets", name, *fault[0]], fault[1])
     in_order = [each for name, dataset in datasets.items() for each in (dataset.upstream, name) if each]
     return Project(
-        file=path,
-        root=_absolute(Path.cwd(), override) if override else _absolute(path.parent, written),
+        file=file,
+        root=absolute(Path.cwd(), override) if override else absolute(file.parent, written),
         datasets={name: datasets[name] for name in in_order},
         cluster=top.cluster or LOCAL,
         bucket=bucket,
@@ -116,15 +131,18 @@ def dataset_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "_", text).strip("_")[:100] or "dataset"
 
 
-def _dataset(document: Document, name: str, settings: dict[str, Any]) -> DatasetConfig:
-    place, kind = ["datasets", name], settings.get("kind")
+def _dataset(document: Settings, name: str, settings: dict[str, Any] | DatasetConfig) -> DatasetConfig:
+    place = ["datasets", name]
     if name != dataset_name(name):
         raise document.error(place, f"a name is letters, digits and _. Did you mean '{dataset_name(name)}'?")
+    if isinstance(settings, DatasetConfig):
+        return settings
+    kind = settings.get("kind")
     if not isinstance(kind, str) or kind not in KINDS:
         problem = "the key 'kind' is missing." if kind is None else f"{kind!r:.80} is not a kind."
         raise document.error([*place, "kind"], f"{problem} {nearest(kind or '', list(KINDS))}")
     return document.validate(KINDS[kind], settings, place)
 
 
-def _absolute(base: Path, path: str | Path) -> Path:
+def absolute(base: Path, path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(base / os.path.expanduser(path)))

@@ -142,7 +142,9 @@ class Session:
             self._held.enter_context(bucket_lease(build))
         build.publisher = publisher_for(build)
         build.publisher.claim()
-        return Runner(build, kind_of(build.config).steps(self.project, name))
+        steps = kind_of(build.config).steps(self.project, name)
+        steps[-1].code(build)  # A check that does not load is reported before any work.
+        return Runner(build, steps)
 
     def _cluster_pool(self, address: str, most_cores: int | None) -> Workers | None:
         """The pool of the Ray cluster at `address`, or None if that means this machine."""

@@ -1,7 +1,8 @@
 """Which project a published dataset belongs to, so that a second project with the same root cannot replace it.
 
 A receipt names its config by a path from the root, so a project that is moved or copied together with its
-root stays the owner. Any other project must show that it continues the same dataset.
+root stays the owner. Any other project must show that it continues the same dataset. For a project that is
+defined in Python, `config` is its lock file.
 """
 
 import os
@@ -21,7 +22,7 @@ from datafactory.storage.layout import RECEIPT, SOURCES
 from datafactory.storage.receipt import Receipt, read_receipt
 from datafactory.storage.versions import kept_versions
 
-_CONFIG, _LOCK_FILE = "datafactory.yaml", "datafactory.lock"
+_CONFIG, _LOCK = "datafactory.yaml", ".lock"
 
 
 class _Pinned(msgspec.Struct):
@@ -32,15 +33,10 @@ class _LockFile(msgspec.Struct):
     datasets: dict[str, _Pinned]
 
 
-def config_name(config: Path) -> str:
-    """What a receipt records of its project. One that is defined in Python has only its lock file."""
-    return config.name if config.exists() else _LOCK_FILE
-
-
 def is_owner(config: Path, folder: Path, receipt: Receipt) -> bool:
     """Whether the receipt names this project. One of release 0.2.0 names only the project's folder."""
     same_folder = os.path.realpath(receipt.base_folder(folder)) == os.path.realpath(config.parent)
-    return same_folder and receipt.config in ("", config_name(config))
+    return same_folder and receipt.config in ("", config.name)
 
 
 def other_owner(config: Path, folder: Path, receipt: Receipt) -> Path | None:
@@ -48,9 +44,9 @@ def other_owner(config: Path, folder: Path, receipt: Receipt) -> Path | None:
     other = receipt.base_folder(folder) / (receipt.config or _CONFIG)
     if is_owner(config, folder, receipt):
         return None
-    if other.name == _LOCK_FILE:
-        is_here = other.parent == config.parent
-        return other if not is_here and _locked_fingerprint(other, folder.name) else None
+    if other.suffix == _LOCK:
+        is_shared = other == config.with_suffix(_LOCK)
+        return other if not is_shared and _locked_fingerprint(other, folder.name) else None
     if _settings(other, folder.name) is None:
         return None
     own = other.parent / os.path.expanduser(str(_parsed(other).get("root", "data"))) / folder.name
@@ -61,7 +57,8 @@ def other_owner(config: Path, folder: Path, receipt: Receipt) -> Path | None:
 def refuse_other_config(config: Path, folder: Path, receipt: Receipt) -> None:
     """Before any work: raise if the dataset is another project's, which defines it differently."""
     other = other_owner(config, folder, receipt)
-    if other and other.name != _LOCK_FILE and _settings(other, folder.name) != _settings(config, folder.name):
+    is_comparable = other and _LOCK not in (other.suffix, config.suffix)
+    if other and is_comparable and _settings(other, folder.name) != _settings(config, folder.name):
         raise _belongs_to(str(other), folder)
 
 
@@ -88,14 +85,14 @@ def refuse_takeover(config: Path, folder: Path, receipt: Receipt, staged: Path, 
 
 def _refuse_unrelated(config: Path, folder: Path, receipt: Receipt, staged: Path) -> None:
     """Raise unless this project's lock file pins the published version, or the two share a source."""
-    pinned = _locked_fingerprint(config.with_suffix(".lock"), folder.name)
+    pinned = _locked_fingerprint(config.with_suffix(_LOCK), folder.name)
     if pinned != receipt.fingerprint and not _share_retained(folder, staged):
         raise _belongs_to("it shares no source with this one", folder)
 
 
 def has_built(config: Path, folder: Path) -> bool:
     """Whether this project's lock file pins the published version of the dataset, or a kept one."""
-    pinned = _locked_fingerprint(config.with_suffix(".lock"), folder.name)
+    pinned = _locked_fingerprint(config.with_suffix(_LOCK), folder.name)
     receipts = map(read_receipt, [folder, *reversed(kept_versions(folder).values())])
     return any(receipt and receipt.fingerprint == pinned for receipt in receipts)
 

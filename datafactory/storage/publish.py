@@ -141,7 +141,7 @@ class Publisher:
 
     def _sign(self, receipt: Receipt) -> None:
         receipt.base = os.path.relpath(self._config.parent, self._storage.layout.root)
-        receipt.config = ownership.config_name(self._config)
+        receipt.config = self._config.name
 
     def _last_known(self) -> Receipt | None:
         """The published receipt or, if that was deleted or damaged, the newest kept copy."""

@@ -40,7 +40,7 @@ class Receipt(msgspec.Struct, kw_only=True):
     base: str
     """The folder that relative source names start at, as a path from the root. See `base_folder`."""
     config: str = ""
-    """The name of the config file in `base`, which tells two projects in one folder apart."""
+    """The name of the config file in `base`, or else of the lock file. It tells projects in one folder apart."""
     settings: dict[str, Any]
     libraries: dict[str, str]
     counts: dict[str, Any]

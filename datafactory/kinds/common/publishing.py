@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
+from msgspec.structs import replace
 
 from datafactory.catalog import columns
 from datafactory.catalog.ledger import Ledger
@@ -18,11 +19,13 @@ from datafactory.catalog.lock_file import Entry, LockFile
 from datafactory.catalog.locked import public_settings, require_same
 from datafactory.catalog.sources import published
 from datafactory.config import DatasetConfig
-from datafactory.dataset import run_checks
+from datafactory.dataset import checks_of, run_checks
+from datafactory.dataset import open as open_dataset
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, Step, kind_of
 from datafactory.kinds.common.gathering import failures_of
+from datafactory.kinds.common.user_checks import check_staged, checks_code, run_user_checks
 from datafactory.storage.cache import KEY_BYTES, cache_key
 from datafactory.storage.files import remove
 from datafactory.storage.inventory import write_inventory
@@ -64,7 +67,11 @@ def publishing_step(
             is_pinned = (
                 build.name in lock.entries and lock.entries[build.name].fingerprint == receipt.fingerprint
             )
-        return is_pinned and not build.locked and _is_published(build, receipt) == receipt
+        # Nothing tells whether a check that is given as an object has changed.
+        if not is_pinned or build.locked or any(map(callable, config.checks)):
+            return False
+        current = _is_published(build, receipt)
+        return current is not None and replace(current, checks=receipt.checks) == receipt
 
     def run(build: Build, *records: Record) -> Output:
         decided = records[-1]
@@ -78,7 +85,7 @@ def publishing_step(
             )
         receipt = _receipt(build, decided, settings)
         if current := _is_published(build, receipt):
-            receipt, changed = current, False
+            receipt, changed = _checked_again(build, current), False
             if earlier := Record.read(build.layout.steps(build.name) / name):
                 keys = earlier.cache_keys()  # What it wrote is still in use.
                 build.uses.add(keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES))
@@ -97,7 +104,15 @@ def publishing_step(
         return Output(facts=facts, local=("receipt", "changed"), has_failures=not _has_passed(receipt))
 
     return Step(
-        name, "", run, tuple(inputs), settings, is_current=is_current, plans=False, publishes=publishes
+        name,
+        "",
+        run,
+        tuple(inputs),
+        settings,
+        code=lambda build: checks_code(build.project, build.name),
+        is_current=is_current,
+        plans=False,
+        publishes=publishes,
     )
 
 
@@ -112,10 +127,21 @@ def _is_published(build: Build, receipt: Receipt) -> Receipt | None:
     return current if is_same else None
 
 
+def _checked_again(build: Build, receipt: Receipt) -> Receipt:
+    """The published receipt, with the results of the user's checks as they are now. The stored one stays as it is."""
+    built_in = checks_of(receipt.kind)
+    checks = [check for check in receipt.checks if check.name in built_in]
+    if build.config.checks:
+        checks += run_user_checks(
+            build.project, build.name, open_dataset(build.publisher.folder, receipt.version)
+        )
+    return replace(receipt, checks=checks)
+
+
 def _stage_and_publish(
     build: Build, receipt: Receipt, decided: Record, write: Callable[[Path], pa.Table]
 ) -> Receipt:
-    """A version that fails a check is not published."""
+    """A version that fails a check is not published. The user's checks get only one that has passed ours."""
     staged = build.scratch / "staged"
     staged.mkdir()
     try:
@@ -128,7 +154,8 @@ def _stage_and_publish(
             return receipt
         pa.default_memory_pool().release_unused()
         write_inventory(staged, build.linked_sha256)
-        return build.publisher.publish(staged, receipt)
+        receipt.checks += check_staged(build.project, build.name, staged, receipt)
+        return build.publisher.publish(staged, receipt) if _has_passed(receipt) else receipt
     finally:
         remove(staged)
 
@@ -176,10 +203,10 @@ def _pin(build: Build, receipt: Receipt, decided: Record) -> None:
     )
     with FileLock(build.layout.state / "lock-file.lock"), LockFile(build.project) as lock:
         if build.name not in lock.entries or lock.entries[build.name].fingerprint != receipt.fingerprint:
+            # Several projects that are defined in Python may share a lock file, so they drop no entry.
+            kept = build.project.datasets if build.project.has_config else lock.entries.keys() | {build.name}
             try:
-                lock.write(
-                    build.name, entry, decided["sources"], Ledger(decided["ledger"]), build.project.datasets
-                )
+                lock.write(build.name, entry, decided["sources"], Ledger(decided["ledger"]), kept)
             except OSError as error:
                 build.tell(f"{lock.path} was not updated: {error.strerror}.")
 
