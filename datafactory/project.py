@@ -55,7 +55,7 @@ class Project(config.Project):
     def load(cls, file: Location | None = None) -> Self:
         """The project of a config file, or of the folder that it is in. By default the one that the CLI finds."""
         project = object.__new__(cls)
-        config.Project.__init__(project, **vars(config.load_project(file and Path(file))))
+        config.Project.__init__(project, **vars(config.load_project(Path(file) if file else None)))
         return project
 
     def build(

@@ -39,7 +39,7 @@ class Settings:
         value, known = self.data, []
         for step in place:
             value = value.model_dump(by_alias=True) if isinstance(value, BaseModel) else value
-            children = dict(enumerate(value)) if isinstance(value, list) else value
+            children: Any = dict(enumerate(value)) if isinstance(value, list) else value
             if isinstance(children, dict) and step in children:
                 value = children[step]
                 known.append(str(step))
