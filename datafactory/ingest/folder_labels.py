@@ -24,11 +24,12 @@ class _Folders(NamedTuple):
 
 
 def label_videos(table: pa.Table) -> pa.Table:
-    """Give each file the class and the split of its folder, unless a manifest gave it one.
+    """Give each file the class and the split of its folder, unless a table gave it one, or several.
 
     Raises `ConfigError` if the folders could be either classes or splits.
     """
-    return _fill(table, _folders(table))
+    filled = _fill(table, _folders(table))
+    return _replace(filled, "label", table["label"]) if "labels" in table.column_names else filled
 
 
 def split_by_folders(table: pa.Table) -> pa.Table:
@@ -47,15 +48,15 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     given, labels = table["label"], filled["label"]
     if config.boxes:
         return _replace(filled, "label", pa.nulls(len(table), pa.string()))
-    if config.labels != "folders" or not (
-        any(folder.below for folder in folders.distinct) or pc.count_distinct(labels).as_py() > 1
-    ):
+    has_classes = any(folder.below for folder in folders.distinct) or pc.count_distinct(labels).as_py() > 1
+    if config.labels != "folders" or "labels" in table.column_names or not has_classes:
         return _replace(filled, "label", given)
     if given.null_count == len(given):
         return filled
     listed = {
         entry.rstrip("/") if is_bucket_url(entry) else printable(str(project.path(entry)))
         for entry in config.sources
+        if isinstance(entry, str)
     }
     is_class = pa.array([bool(each.below) or each.listed in listed for each in folders.distinct], pa.bool_())
     return _replace(

@@ -9,19 +9,17 @@ from typing import NamedTuple
 from datafactory.errors import ConfigError
 from datafactory.formatting import some
 
-_TRAINING = frozenset({"train", "training"})
-SPLIT_NAMES = _TRAINING | {
-    "val",
-    "valid",
-    "validation",
-    "dev",
-    "test",
-    "testing",
-    "eval",
-    "evaluation",
-    "holdout",
-}
-_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{'|'.join(sorted(SPLIT_NAMES))})(?![a-z])")
+_TRAINING = frozenset({"train", "training", "trainval"})
+SPLIT_NAMES = _TRAINING | frozenset(
+    "val valid validate validation dev devel development test testing eval evaluation holdout heldout".split()  # noqa: SIM905
+)
+_FILLER = "(?:data)?sets?|data|splits?|images?|imgs?|videos?|clips|files"
+"""Words that say nothing beside a split's name, as in `train_images` and `testset`."""
+_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{'|'.join(sorted(SPLIT_NAMES))})(?=(?:{_FILLER})?(?![a-z]))")
+_ONLY_FILLER = re.compile(rf"(?:{_FILLER}|[*_. -])+")
+_TWO_WORDS = re.compile(r"(train)[_ -](val)(?![a-z])|(h[eo]ld)[_ -](out)")
+MEDIA_FOLDERS = frozenset({"images", "imgs", "img", "jpegimages", "videos"})
+"""Folders that are named for what their files are. They are never classes."""
 
 _Node = tuple[str, ...]
 """A listed folder's path, and then the names that lead from it to a folder. `()` is the parent of those listed."""
@@ -48,15 +46,18 @@ def read_layout(folders: Sequence[Folder]) -> list[tuple[str | None, str | None]
     """The class and the split of each folder's sources. Raises `ConfigError` rather than guess.
 
     Folders are splits when two or more are named like splits. The class is the first folder below the listed
-    one, or below the split. A listed folder with no subfolders is a class itself.
+    one, or below the split. A listed folder with no subfolders is a class itself. `MEDIA_FOLDERS` do not count.
     """
+    folders = [_without_media_folders(folder) for folder in folders]
     tree = _Tree(folders)
     depths = [tree.split_depth(folder) for folder in folders]
     names = [
         None if at is None else tree.split_name(each.node[: at + 1])
         for each, at in zip(folders, depths, strict=True)
     ]
-    has_splits = len(set(names) - {None}) > 1
+    unassigned = [at for each, at in zip(folders, depths, strict=True) if not each.has_split]
+    # `train/` alone is no split, unless it is listed beside a table that gives the others.
+    has_splits = len(set(names) - {None}) > 1 or (set(unassigned) == {0} and len(unassigned) < len(folders))
     tree.refuse_doubts(depths, has_splits)
     if not has_splits and any(
         at is None and tree.is_class(each) for each, at in zip(folders, depths, strict=True)
@@ -70,6 +71,20 @@ def read_layout(folders: Sequence[Folder]) -> list[tuple[str | None, str | None]
         (tree.class_name(folder, at), name if has_splits else None)
         for folder, at, name in zip(folders, depths, names, strict=True)
     ]
+
+
+def split_word(name: str) -> str | None:
+    """The name of a split that a file's or a folder's name holds, as `val` in `kinetics400_val.csv`."""
+    return word[0] if (word := _SPLIT_WORD.search(_words(name))) else None
+
+
+def _without_media_folders(folder: Folder) -> Folder:
+    parent, name = posixpath.split(folder.listed)
+    in_split = name.lower() in MEDIA_FOLDERS and _lower(parent) in SPLIT_NAMES
+    return folder._replace(
+        listed=parent if in_split else folder.listed,
+        below=tuple(each for each in folder.below if each.lower() not in MEDIA_FOLDERS),
+    )
 
 
 class _Tree:
@@ -96,15 +111,36 @@ class _Tree:
         """The split that each subfolder is named after. `train2017` counts only beside the like of `val2017`."""
         by_rest: dict[str, dict[str, str]] = defaultdict(dict)
         for name in self._children[parent]:
-            if (word := _SPLIT_WORD.search(lower := _lower(name))) and (*parent, name) not in self._classes:
-                by_rest[f"{lower[: word.start()]}*{lower[word.end() :]}"][name] = word[0]
-        plain = by_rest.pop("*", {})
+            if (word := _SPLIT_WORD.search(words := _words(name))) and (*parent, name) not in self._classes:
+                rest = f"{words[: word.start()]}*{words[word.end() :]}"
+                by_rest["*" if _ONLY_FILLER.fullmatch(rest) else rest][name] = word[0]
+        splits = by_rest.pop("*", {})
         families = [family for family in by_rest.values() if _are_rivals(family.values())]
         if len(families) > 1 and not all(folder.has_split for folder in self._folders):
             raise _doubt(
                 parent, [name for family in families for name in family], "could be classes or splits"
             )
-        return plain | (families[0] if families else {})
+        splits |= families[0] if families else {}
+        numbered = {
+            name: word
+            for rest, family in by_rest.items()
+            if _ONLY_FILLER.fullmatch(re.sub(r"\d", "", rest))
+            for name, word in family.items()
+        }
+        if _are_rivals((splits | numbered).values()):
+            splits |= numbered
+        others = [name for family in by_rest.values() for name in family if name not in splits]
+        return splits | self._held_out(parent, splits, others)
+
+    def _held_out(self, parent: _Node, splits: dict[str, str], names: list[str]) -> dict[str, str]:
+        """Folders such as `test_unseen` are splits of that name, if they have classes that `train` has too."""
+        training = [(*parent, name) for name, split in splits.items() if split in _TRAINING]
+        classes = {each for node in training for each in self._children.get(node, ())}
+        return {
+            name: re.sub(r"[^a-z0-9]+", "_", _words(name)).strip("_")[:64]
+            for name in names
+            if split_word(name) not in _TRAINING and classes & self._children.get((*parent, name), set())
+        }
 
     def _only_splits(self, parent: _Node) -> bool:
         return len(self._splits.get(parent, ())) == len(self._children[parent])
@@ -137,7 +173,8 @@ class _Tree:
         else:  # `cat/train/` has its class above the split, and `download/train/cat/` below
             above = (depth for depth in range(1, split_depth) if len(self._children[node[:depth]]) > 1)
             depth = next(above, split_depth + 1)
-        return posixpath.basename(node[depth]) if depth < len(node) else None
+        is_class = depth < len(node) and _lower(node[depth]) not in MEDIA_FOLDERS
+        return posixpath.basename(node[depth]) if is_class else None
 
     def refuse_doubts(self, depths: Sequence[int | None], has_splits: bool) -> None:
         lone = set(filter(self._has_lone_split, self._splits))
@@ -165,6 +202,12 @@ class _Tree:
 
 def _lower(name: str) -> str:
     return posixpath.basename(name).lower()
+
+
+def _words(name: str) -> str:
+    """The last part of a path in lower case, with `TrainImages` as `train_images` and `hold-out` as `holdout`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", posixpath.basename(name)).lower()
+    return _TWO_WORDS.sub(r"\1\2\3\4", spaced)
 
 
 def _are_rivals(splits: Iterable[str]) -> bool:

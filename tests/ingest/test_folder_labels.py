@@ -39,6 +39,25 @@ def layout(base, entries, folders):
         ("seg_train seg_test", "seg_train/sea seg_test/sea", "sea@train sea@test"),
         ("v", "v/train/cat v/holdout/cat", "cat@train cat@holdout"),
         ("train val more", "train/cat val/cat more/cat", "cat@train cat@val cat@"),
+        # Other usual names
+        ("v", "v/trainset/cat v/TestSet/cat v/valset/cat", "cat@train cat@test cat@val"),
+        ("v", "v/train_images v/test", "@train @test"),
+        ("v", "v/train v/test1", "@train @test"),
+        ("v", "v/train2014 v/val2014 v/test2015", "@train @val @test"),
+        ("v", "v/train_val/cat v/held-out/cat v/devel/cat", "cat@trainval cat@heldout cat@devel"),
+        (
+            "v",
+            "v/Training/sad v/PublicTest/sad v/PrivateTest/sad",
+            "sad@training sad@public_test sad@private_test",
+        ),
+        ("v", "v/train_data/cat v/train_data/dog", "cat@ dog@"),
+        ("v", "v/test1 v/test2", "test1@ test2@"),
+        # Folders that are named for what their files are
+        ("v", "v/train/cat/images v/val/images", "cat@train @val"),
+        ("v", "v/Images/cat v/Images/dog", "cat@ dog@"),
+        ("v", "v/videos/train/cat v/videos/val/dog", "cat@train dog@val"),
+        ("train/images val/images", "train/images val/images", "@train @val"),
+        ("videos", "videos", "@"),
     ],
 )
 def test_folders_give_classes_and_splits(tmp_path, entries, folders, expected):
@@ -95,3 +114,13 @@ def test_folders_that_are_not_classes_still_give_splits(tmp_path):
     make(tmp_path, "v/train/monday/a.mp4", "v/val/friday/b.mp4")
     table = split_by_folders(listing(tmp_path, "v").table)
     assert (table["label"].null_count, table["given_split"].to_pylist()) == (2, ["train", "val"])
+
+
+def test_a_folder_that_is_listed_beside_a_table_of_other_splits_is_a_split(tmp_path):
+    make(tmp_path, "train/cat/a.mp4", "flat/b.mp4")
+    (tmp_path / "m.csv").write_text("path,label,split\nflat/b.mp4,cat,val\n")
+    table = label_videos(listing(tmp_path, "train", "m.csv").table)
+    assert (table["label"].to_pylist(), table["given_split"].to_pylist()) == (
+        ["cat", "cat"],
+        ["train", "val"],
+    )
