@@ -1,7 +1,7 @@
 """Operations on whole Arrow columns, which the catalog uses in place of a Python object for each row."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,9 @@ Mask = NDArray[np.bool_]
 
 BATCH_ROWS = 65_536
 _SEARCHED_AT_ONCE = 2**20
+_USUAL = dict.fromkeys([pa.large_string(), pa.string_view()], pa.string()) | dict.fromkeys(
+    [pa.large_binary(), pa.binary_view()], pa.binary()
+)
 
 
 def whole(column: Column) -> pa.Array:
@@ -22,6 +25,23 @@ def whole(column: Column) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def storable(column: Column) -> Column:
+    """The same values in the usual layout of their type, which every Arrow function and file takes."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return storable(column.cast(kind.value_type))
+    if isinstance(kind, pa.BaseExtensionType):
+        return storable(column.cast(kind.storage_type))
+    return column.cast(_USUAL[kind]) if kind in _USUAL else column
+
+
+def list_parts(lists: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
+    """The length of each list or map, which is 0 for null, and their values end to end."""
+    if pa.types.is_map(lists.type):
+        lists = lists.cast(pa.list_(pa.struct([lists.type.key_field, lists.type.item_field])))
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64), lists.flatten()
 
 
 def mask(condition: Column) -> Mask:
@@ -179,12 +199,30 @@ def digest(table: pa.Table) -> str:
     for name, column in zip(table.column_names, table.columns, strict=True):
         hashed.update(f"{name}:{len(column)}".encode())
         for start in range(0, len(column), BATCH_ROWS):
-            values = whole(column.slice(start, BATCH_ROWS))
-            hashed.update(np.packbits(mask(values.is_valid())).data)
-            if pa.types.is_primitive(values.type):
-                hashed.update(values.drop_null().to_numpy(zero_copy_only=False).tobytes())
-            else:
-                offsets, data = offsets_and_bytes(values.drop_null())
-                hashed.update(offsets.data)
-                hashed.update(data)
+            for piece in _content(whole(column.slice(start, BATCH_ROWS))):
+                hashed.update(piece)
     return hashed.hexdigest()[:32]
+
+
+def _content(values: pa.Array) -> Iterator[bytes | memoryview]:
+    """Published fingerprints follow from these bytes, so those of a type must never change."""
+    values = storable(values)
+    yield np.packbits(mask(values.is_valid())).data
+    values, kind = values.drop_null(), values.type
+    if pa.types.is_struct(kind):
+        for field, inner in zip(kind, values.flatten(), strict=True):
+            yield field.name.encode()
+            yield from _content(inner)
+    elif pa.types.is_nested(kind):
+        lengths, inner = list_parts(values)
+        yield lengths.data
+        yield from _content(inner)
+    elif pa.types.is_temporal(kind):
+        yield str(kind).encode()
+        yield values.view(f"int{kind.bit_width}").to_numpy().data
+    elif pa.types.is_primitive(kind):
+        yield values.to_numpy(zero_copy_only=False).tobytes()
+    else:
+        offsets, data = offsets_and_bytes(values.cast(pa.string()) if pa.types.is_decimal(kind) else values)
+        yield offsets.data
+        yield data

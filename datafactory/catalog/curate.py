@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.catalog import columns
+from datafactory.catalog.annotations import LABELS, class_names, label_pairs
 from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numbered, take
 from datafactory.catalog.filters import account_for, filter_items
 from datafactory.catalog.groups import connected
@@ -24,6 +26,14 @@ _OUR_CHOICE = pa.array(
 )
 
 
+class _Labelled(NamedTuple):
+    """Class numbers, the source that has each, and whether what has it there passed the filter."""
+
+    numbers: np.ndarray
+    owners: Rows
+    passed: Mask
+
+
 @dataclass(frozen=True)
 class Curated:
     sources: pa.Table
@@ -33,6 +43,8 @@ class Curated:
     splits: dict[str, int]
     """How many rows of `stored` each split has, also the empty ones that were asked for."""
     filtered: pa.Table
+    unlabelled: int
+    """How many of the stored items have no class."""
     emptied_classes: list[str]
     """Those that have nothing in training because of what we dropped."""
     classes: list[str]
@@ -109,13 +121,15 @@ def _curate_once(
     sources = _name_originals(sources, links[is_kept[links].all(axis=1)])
 
     own_classes = "class_name" in items.column_names
-    labels = sources["label"].filter(sources["sha256"].is_valid())
-    classes = ledger.number([*distinct(labels), *(distinct(items["class_name"]) if own_classes else ())])
+    classes = ledger.number([*class_names(sources), *(distinct(items["class_name"]) if own_classes else ())])
     numbers = (
         numbered(items["class_name"], classes) if own_classes else numbered(sources["label"], classes)[owners]
     )
     kept = np.flatnonzero(passed & is_kept[owners])
-    strata = _rarest(classes, numbers[kept], owners[kept], len(sources)) if own_classes else sources["label"]
+    every = _every_class(sources, classes, numbers, owners, passed)
+    strata = sources["label"]
+    if own_classes or LABELS in sources.column_names:
+        strata = _rarest(classes, every, is_kept)
     splits = units.deal(is_kept, weights, strata, config.splits, config.seed)
     split_names = pa.array(units.names, pa.string())
     sources = columns.with_columns(sources, split=take(split_names, np.where(is_kept, splits, -1)))
@@ -128,9 +142,11 @@ def _curate_once(
     counts = dict(zip(asked, np.bincount(order, minlength=len(asked)).tolist(), strict=True))
 
     trains = np.array([*(is_training(name, config.splits) for name in units.names), False])[splits] & is_kept
-    emptied = _emptied(sources, config, classes, numbers, owners, passed, passed & trains[owners])
+    emptied = _emptied(sources, config, classes, every, trains)
     stored = pa.table({"item_row": kept, "label": numbers[kept]})
-    del units, weights, numbers, order
+    has_labels = np.bincount(label_pairs(sources)[0], minlength=len(sources)) > 0
+    unlabelled = int(np.count_nonzero((numbers[kept] < 0) & ~has_labels[owners[kept]]))
+    del units, weights, numbers, order, every
 
     # A dropped copy is pinned too, so that it takes its original's split if that one goes.
     pinned = (
@@ -145,7 +161,7 @@ def _curate_once(
     departed = not_covered(ledger.table, pins, np.flatnonzero(placed))
     if searches:
         departed = follow_into_training(departed, ledger, pins, np.flatnonzero(trains), config.splits)
-    return Curated(sources, stored, counts, filtered, emptied, classes, pins, departed)
+    return Curated(sources, stored, counts, filtered, unlabelled, emptied, classes, pins, departed)
 
 
 def _drop_copies(sources: pa.Table, links: Rows, lengths: np.ndarray) -> pa.Table:
@@ -176,24 +192,37 @@ def _name_originals(sources: pa.Table, links: Rows) -> pa.Table:
     return columns.update(sources, copies, duplicate_of=sources["source"].take(first[copies]))
 
 
-def _rarest(classes: list[str], numbers: np.ndarray, owners: Rows, count: int) -> pa.Array:
-    """A source whose items have several classes is dealt with the rarest of them."""
+def _every_class(
+    sources: pa.Table, classes: list[str], numbers: np.ndarray, owners: Rows, passed: Mask
+) -> _Labelled:
+    """The class of each item, and then those in its source's `labels`."""
+    rows, labels = label_pairs(sources)
+    if not len(rows):
+        return _Labelled(numbers, owners, passed)
+    # A source that gave no items, and that we did not drop, has emptied no class.
+    counts = (np.bincount(owners, minlength=len(sources)) > 0) | mask(
+        pc.is_in(sources["reason_code"], _OUR_CHOICE)
+    )
+    rows, labels = rows[counts[rows]], labels.filter(counts[rows])
+    more = (numbered(labels, classes), rows, np.bincount(owners[passed], minlength=len(sources))[rows] > 0)
+    return _Labelled(*map(np.concatenate, zip((numbers, owners, passed), more, strict=True)))
+
+
+def _rarest(classes: list[str], every: _Labelled, is_kept: Mask) -> pa.Array:
+    """A source that has several classes is dealt with the rarest of them."""
+    counted = every.passed & is_kept[every.owners] & (every.numbers >= 0)
+    numbers, owners = every.numbers[counted], every.owners[counted]
     totals = np.bincount(numbers, minlength=len(classes))
     by_rarity = np.array(sorted(range(len(classes)), key=lambda at: (totals[at], classes[at])), np.intp)
-    rarest = np.full(count, len(classes))
+    rarest = np.full(len(is_kept), len(classes))
     np.minimum.at(rarest, owners, np.argsort(by_rarity)[numbers])
     return take(pa.array(classes, pa.string()), np.append(by_rarity, -1)[rarest])
 
 
 def _emptied(
-    sources: pa.Table,
-    config: CuratedConfig,
-    classes: list[str],
-    numbers: np.ndarray,
-    owners: Rows,
-    passed: Mask,
-    trained: Mask,
+    sources: pa.Table, config: CuratedConfig, classes: list[str], every: _Labelled, trains: Mask
 ) -> list[str]:
+    numbers, owners, passed = every
     held_out = [name for name in distinct(sources["given_split"]) if not is_training(name, config.splits)]
     may_train = numbered(sources["given_split"], held_out) < 0
     dropped = may_train & ~is_stored(sources) & mask(pc.is_in(sources["reason_code"], _OUR_CHOICE))
@@ -201,5 +230,5 @@ def _emptied(
         numbers[dropped[owners] | (may_train[owners] & ~passed)],
         numbered(sources["label"].filter(dropped), classes),
     )
-    in_training = np.bincount(numbers[trained] + 1, minlength=len(classes) + 1)
+    in_training = np.bincount(numbers[passed & trains[owners]] + 1, minlength=len(classes) + 1)
     return [classes[number] for number in lost.tolist() if number >= 0 and not in_training[number + 1]]

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from datafactory.catalog.columns import Column, Mask, find_values, first_equal, prefixes
+from datafactory.catalog.annotations import row_hashes
+from datafactory.catalog.columns import Column, Mask, find_values, first_equal, prefixes, with_columns
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored, skip
 from datafactory.catalog.splits import is_training
@@ -23,8 +24,8 @@ def skip_identical(
 ) -> pa.Table:
     """Of identical sources that the user put in different splits, keep those that are held out.
 
-    With `keep_one`, also keep only the first of the others. Where they are in different groups, one whose name is
-    `known` from an earlier version comes first. `among` says which rows to consider.
+    With `keep_one`, also keep only the first of the others that have the same annotations. Where they are in different
+    groups, one whose name is `known` from an earlier version comes first. `among` says which rows to consider.
     """
     rows = np.flatnonzero(is_stored(sources) & among)
     first = first_equal(prefixes(sources["sha256"])[rows])
@@ -32,8 +33,11 @@ def skip_identical(
     if not keep_one:
         rows = rows[sources["given_split"].take(rows).is_valid().to_numpy()]
     copies = defaultdict(list)
-    for row, source in zip(rows.tolist(), sources.select(_COMPARED).take(rows).to_pylist(), strict=True):
-        copies[source["sha256"], source["start_seconds"], source["end_seconds"]].append(source | {"row": row})
+    compared = with_columns(
+        sources.select(_COMPARED).take(rows), row=rows, annotations=row_hashes(sources, rows)
+    )
+    for source in compared.to_pylist():
+        copies[source["sha256"], source["start_seconds"], source["end_seconds"]].append(source)
     old = (
         set() if known is None else set(rows[find_values(sources["source"].take(rows), known) >= 0].tolist())
     )
@@ -42,10 +46,11 @@ def skip_identical(
         given = [each["given_split"] for each in same if each["given_split"]]
         split = min(given, key=lambda name: is_training(name, shares), default=None)
         allowed = [each for each in same if each["given_split"] in (None, split)]
-        kept = allowed[0]
         if len({each["group"] for each in allowed}) > 1:
-            kept = next((each for each in allowed if each["row"] in old), kept)
+            allowed.sort(key=lambda each: each["row"] not in old)
+        firsts = {each["annotations"]: each for each in reversed(allowed)}
         for copy in same:
+            kept = firsts.get(copy["annotations"], allowed[0])
             if copy["given_split"] not in (None, split):
                 skipped.append((copy["row"], kept["source"], f", which is in '{split}'"))
             elif keep_one and copy is not kept:

@@ -20,7 +20,7 @@ _EPISODE, _BOX, _REPEAT = 1, 2, 3
 def episode_ids(sha256: Column, start_seconds: ArrayLike, end_seconds: ArrayLike) -> Ids:
     """The ids of episodes, in the given order. Times count to the nearest microsecond."""
     start, end = (np.rint(np.asarray(each, np.float64) * 1e6) for each in (start_seconds, end_seconds))
-    return _unique(_mixed(_first_64_bits(sha256), _EPISODE, start, end))
+    return _unique(mixed(_first_64_bits(sha256), _EPISODE, start, end))
 
 
 def sample_ids(sha256: Column, regions: ArrayLike | None = None) -> Ids:
@@ -29,7 +29,7 @@ def sample_ids(sha256: Column, regions: ArrayLike | None = None) -> Ids:
     A whole picture's id is the first 16 hex digits of its sha256.
     """
     ids = _first_64_bits(sha256)
-    return _unique(ids if regions is None else _mixed(ids, _BOX, *np.asarray(regions).reshape(-1, 4).T))
+    return _unique(ids if regions is None else mixed(ids, _BOX, *np.asarray(regions).reshape(-1, 4).T))
 
 
 def hex_ids(ids: Ids) -> pa.Array:
@@ -58,7 +58,7 @@ def _first_64_bits(sha256: Column) -> Ids:
     return _bytes_of(sha256.cast(_SHA256)).view(">u8")[:, 0].astype(np.uint64)
 
 
-def _mixed(ids: Ids, *numbers: ArrayLike) -> Ids:
+def mixed(ids: Ids, *numbers: ArrayLike) -> Ids:
     """Add each whole number in turn, and scramble the sum with one round of SplitMix64."""
     for number in numbers:
         ids = ids + np.asarray(number).astype(np.int64).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
@@ -76,5 +76,5 @@ def _unique(ids: Ids) -> Ids:
         return ids
     repeated = in_order[is_repeat]
     earlier = is_repeat - np.searchsorted(in_order, repeated)
-    ids[np.argsort(ids, kind="stable")[is_repeat]] = _mixed(repeated, _REPEAT, earlier)
+    ids[np.argsort(ids, kind="stable")[is_repeat]] = mixed(repeated, _REPEAT, earlier)
     return _unique(ids)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from datafactory.catalog import sources
+from datafactory.catalog.annotations import annotation_names
+from datafactory.catalog.columns import storable, with_columns
 from datafactory.config import DatasetConfig
 from datafactory.engine.build import Build
 from datafactory.ingest import listed
@@ -30,6 +32,9 @@ def gather(
     A playlist becomes a row for each of its items. `meanwhile` is given the same two tables for the sources that
     are ready while others are still downloading. `offline` takes the copies that are there, and downloads nothing.
     """
+
+    given = {name: storable(listing[name]) for name in annotation_names(listing.column_names)}
+    listing = with_columns(listing, **given)
 
     def hashed(table: pa.Table) -> tuple[pa.Table, pa.Table]:
         table = hash_sources(build, table)

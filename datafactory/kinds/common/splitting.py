@@ -25,7 +25,7 @@ from datafactory.engine.steps import Output, Step, excerpt
 from datafactory.formatting import some
 from datafactory.storage.layout import FILTERED
 
-_VERSION = 1
+_VERSION = 2
 
 
 def history_facts(build: Build, ledger: Ledger) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def curating_step(
             },
             facts={
                 **history_facts(build, ledger),
-                "counts": count(items, rows) | emptied,
+                "counts": count(items, rows) | {"unlabelled": curated.unlabelled} | emptied,
                 "splits": splits,
                 "split_rows": curated.splits,
                 "rows": digest,
@@ -88,6 +88,7 @@ def curating_step(
             shown={
                 "dagster/row_count": len(rows),
                 "filtered": len(curated.filtered),
+                "without a label": curated.unlabelled,
                 "splits": excerpt(
                     pa.Table.from_pylist([{"split": name} | own for name, own in splits.items()])
                 ),

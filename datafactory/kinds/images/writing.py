@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.catalog.annotations import annotations_at, with_annotations
 from datafactory.catalog.columns import Rows, offsets_and_bytes, take, to_hex
 from datafactory.catalog.ids import hex_ids, sample_ids
 from datafactory.catalog.sources import names
@@ -84,7 +85,8 @@ class _Version:
             sample_ids(self.sources["sha256"].take(owners), regions),
             pa.array(self.classes, pa.string()),
         )
-        with pq.ParquetWriter(folder / SAMPLES, _SCHEMA) as writer:
+        schema = self._annotated(_SCHEMA.empty_table(), self.rows[:0]).schema
+        with pq.ParquetWriter(folder / SAMPLES, schema) as writer:
             for split, own in self.splits.items():
                 for first in range(own.start, own.stop, ROWS_AT_ONCE):
                     some = slice(first, min(first + ROWS_AT_ONCE, own.stop))
@@ -106,7 +108,8 @@ class _Version:
                         *items.select(PICTURE_SIGNALS).columns,
                         hex_ids(ids[some]),
                     ]
-                    writer.write_table(pa.table(values, _SCHEMA.names).cast(_SCHEMA))
+                    samples = pa.table(values, _SCHEMA.names).cast(_SCHEMA)
+                    writer.write_table(self._annotated(samples, self.rows[some]))
 
     def write_stores(self, folder: Path) -> None:
         build = self.build
@@ -135,6 +138,11 @@ class _Version:
             if isinstance(result, Failure):
                 raise DataFactoryError(f"Writing {name} {result.reason}")
             build.link(result.blobs[0], folder / name)
+
+    def _annotated(self, samples: pa.Table, rows: Rows) -> pa.Table:
+        """A box's own column takes the place of its picture's that has the same name."""
+        given = annotations_at(self.sources, self._of("source_row", rows)) | annotations_at(self.items, rows)
+        return with_annotations(samples, given, self.classes)
 
     def _of(self, column: str, rows: Rows) -> np.ndarray:
         return self.items[column].to_numpy()[rows]

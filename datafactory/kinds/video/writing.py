@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.catalog.annotations import annotations_at, with_annotations
 from datafactory.catalog.columns import to_hex, with_columns
 from datafactory.catalog.ids import episode_ids, hex_ids
 from datafactory.engine.build import Build
@@ -16,6 +17,7 @@ from datafactory.kinds.common.splitting import split_slices, write_filtered
 from datafactory.kinds.video.episodes import require_int16_labels
 from datafactory.kinds.video.fragments import cover
 from datafactory.media.signals import SIGNALS
+from datafactory.storage.parquet import ROWS_AT_ONCE
 from datafactory.storage.receipt import Receipt
 
 PLACES = ["start_seconds", "end_seconds"]
@@ -42,7 +44,15 @@ def write_version(build: Build, folder: Path, receipt: Receipt, decoded: Record,
             "id": hex_ids(episode_ids(owners["sha256"], *(items[name].to_numpy() for name in PLACES))),
         }
     )
-    pq.write_table(episodes, folder / EPISODES)
+
+    def annotated(some: slice) -> pa.Table:
+        return with_annotations(
+            episodes[some], annotations_at(sources, items["source_row"][some]), receipt.classes
+        )
+
+    with pq.ParquetWriter(folder / EPISODES, annotated(slice(0, 0)).schema) as writer:
+        for start in range(0, len(episodes), ROWS_AT_ONCE):
+            writer.write_table(annotated(slice(start, start + ROWS_AT_ONCE)))
     write_filtered(folder, decoded, curated, [*PLACES, "reason", *SIGNALS])
     for name, rows in splits.items():
         if rows.stop > rows.start:
