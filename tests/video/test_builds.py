@@ -63,7 +63,7 @@ def test_the_records_describe_each_source_and_episode(lab):
     episodes = lab.parquet("episodes")
     assert list(episodes.start_seconds) == pytest.approx([0, 16 / 30], abs=1e-5)
     assert list(episodes.end_seconds) == pytest.approx([16 / 30, 32 / 30], abs=1e-5)
-    assert lab.receipt["counts"] == {"sources": 1, "episodes": 2, "frames": 16}
+    assert lab.receipt["counts"] == {"sources": 1, "episodes": 2, "frames": 16, "unlabelled": 2}
     assert lab.receipt["tables"] == {"train.lance": 1}
 
     lab.configure(min_episode_frames=5).build()
