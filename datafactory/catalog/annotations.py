@@ -12,8 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from datafactory.catalog.columns import Column, Rows, distinct, list_parts, mask, numbered, storable, whole
+from datafactory.catalog.classes import FixedClasses
+from datafactory.catalog.columns import (
+    Column,
+    Rows,
+    distinct,
+    equals,
+    list_parts,
+    mask,
+    numbered,
+    storable,
+    whole,
+    with_columns,
+)
 from datafactory.catalog.ids import mixed
+from datafactory.errors import ConfigError
 
 PREFIX, LABELS = "input_", "labels"
 _MARK = b"datafactory.input"
@@ -66,9 +79,30 @@ def class_names(sources: pa.Table) -> list[str]:
     return [*distinct(sources["label"].filter(was_read)), *distinct(names.filter(was_read[rows]))]
 
 
-def row_hashes(sources: pa.Table, rows: Rows) -> Hashes:
-    """64 bits for each of these rows, which differ where any annotation does. They are the same on every machine."""
-    return _combined(annotations_at(sources, rows), len(rows))
+def with_fixed_classes(listing: pa.Table, fixed: FixedClasses) -> pa.Table:
+    """With each label as the name of its class. Raises `ConfigError` if a source that is in use has any other."""
+    in_use, (owners, several) = equals(listing["status"], "stored"), label_pairs(listing)
+    labels = pa.concat_arrays([whole(listing["label"]), several]).dictionary_encode()
+    rows = np.append(np.arange(len(listing)), owners)
+    names = pa.array(map(fixed.name_of, labels.dictionary.to_pylist()), pa.string()).take(labels.indices)
+    if len(unknown := np.flatnonzero(mask(names.is_null()) & mask(labels.is_valid()) & in_use[rows])):
+        source = listing["source"][rows[unknown[0]]].as_py()
+        raise ConfigError(fixed.refusal(distinct(labels.take(unknown)), source))
+    listing = with_columns(listing, label=names[: len(listing)])
+    if LABELS in listing.column_names:
+        offsets = np.searchsorted(owners, np.arange(len(listing) + 1)).astype(np.int32)
+        lists = pa.ListArray.from_arrays(
+            offsets, names[len(listing) :], mask=whole(listing[LABELS].is_null())
+        )
+        listing = with_columns(listing, labels=lists)
+    return listing
+
+
+def row_hashes(sources: pa.Table) -> Hashes:
+    """64 bits for each row, which differ where any annotation does. They are the same on every machine."""
+    return _combined(
+        {name: whole(sources[name]) for name in annotation_names(sources.column_names)}, len(sources)
+    )
 
 
 def _combined(columns: Mapping[str, pa.Array], count: int) -> Hashes:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from datafactory.catalog import columns
 from datafactory.catalog.annotations import LABELS, class_names, label_pairs
+from datafactory.catalog.classes import FixedClasses
 from datafactory.catalog.columns import Column, Mask, Rows, distinct, mask, numbered, take
 from datafactory.catalog.filters import account_for, filter_items
 from datafactory.catalog.groups import connected
@@ -74,6 +75,7 @@ def curate(
     links: Rows = NO_LINKS,
     hashes: Column | None = None,
     noun: str = "items",
+    fixed: FixedClasses | None = None,
 ) -> Curated:
     """Decide what is stored and where.
 
@@ -82,7 +84,7 @@ def curate(
     """
     left_out = None
     while True:
-        curated = _curate_once(sources, items, config, ledger, links, hashes, noun)
+        curated = _curate_once(sources, items, config, ledger, links, hashes, noun, fixed)
         # What would have leaked may no longer, now that others have moved. The next build must find the same.
         before, left_out = (
             left_out,
@@ -101,6 +103,7 @@ def _curate_once(
     links: Rows,
     hashes: Column | None,
     noun: str,
+    fixed: FixedClasses | None,
 ) -> Curated:
     owners = items["source_row"].to_numpy()
     filtered = filter_items(config.filter, items)
@@ -121,7 +124,9 @@ def _curate_once(
     sources = _name_originals(sources, links[is_kept[links].all(axis=1)])
 
     own_classes = "class_name" in items.column_names
-    classes = ledger.number([*class_names(sources), *(distinct(items["class_name"]) if own_classes else ())])
+    classes = ledger.number(
+        [*class_names(sources), *(distinct(items["class_name"]) if own_classes else ())], fixed
+    )
     numbers = (
         numbered(items["class_name"], classes) if own_classes else numbered(sources["label"], classes)[owners]
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from datafactory.catalog.annotations import row_hashes
+from datafactory.catalog.annotations import annotation_names, row_hashes
 from datafactory.catalog.columns import Column, Mask, find_values, first_equal, prefixes, with_columns
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored, skip
@@ -33,9 +33,8 @@ def skip_identical(
     if not keep_one:
         rows = rows[sources["given_split"].take(rows).is_valid().to_numpy()]
     copies = defaultdict(list)
-    compared = with_columns(
-        sources.select(_COMPARED).take(rows), row=rows, annotations=row_hashes(sources, rows)
-    )
+    compared = sources.select([*_COMPARED, *annotation_names(sources.column_names)]).take(rows)
+    compared = with_columns(compared.select(_COMPARED), row=rows, annotations=row_hashes(compared))
     for source in compared.to_pylist():
         copies[source["sha256"], source["start_seconds"], source["end_seconds"]].append(source)
     old = (

@@ -1,7 +1,7 @@
 """The ledger: the split of every source that a dataset has held, and its class numbers."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory.catalog import columns
-from datafactory.catalog.classes import number_classes
+from datafactory.catalog.classes import FixedClasses, number_classes
 from datafactory.catalog.columns import Rows, find_keys, find_values, mask, prefixes, same_values
 from datafactory.catalog.sources import SHA256, conform
 from datafactory.config import DatasetConfig
 from datafactory.errors import DataFactoryError
+from datafactory.formatting import some
 from datafactory.storage.cache import cache_key
 from datafactory.storage.layout import LEDGER, SOURCES
 from datafactory.storage.receipt import read_receipt
@@ -82,10 +83,24 @@ class Ledger:
         """Equal for ledgers that say the same."""
         return cache_key(columns.digest(self.table), self.classes, config.splits, config.seed).hex()
 
-    def number(self, labels: Collection[str]) -> list[str]:
-        """Class names by number. Inherited ones count only if some of them are among `labels`."""
+    def number(self, labels: Collection[str], fixed: FixedClasses | None = None) -> list[str]:
+        """Class names by number, unless they are `fixed`. Inherited ones count only if some are among `labels`."""
+        if fixed:
+            return fixed.require(labels)
         is_unrelated = self.is_inherited and set(labels).isdisjoint(self.classes)
         return number_classes(labels, () if is_unrelated else self.classes)
+
+    def renumbered(self, classes: Sequence[str]) -> list[str]:
+        """A note, if `classes` gives any number another meaning than it had."""
+        moved = [
+            f"{number} was {old!r} and is {new!r}"
+            for number, (old, new) in enumerate(zip(self.classes, classes, strict=False))
+            if old not in (new, str(number))
+        ]
+        note = (
+            f"`classes` changes the class numbers, so earlier models do not fit this version: {some(moved)}."
+        )
+        return [note] if moved and not self.is_inherited else []
 
     def updated(self, current: pa.Table, classes: list[str]) -> "Ledger":
         """With `current` in front, and without the rows that then add nothing."""

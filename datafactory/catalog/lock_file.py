@@ -14,6 +14,8 @@ import pyarrow as pa
 import pyarrow.json
 
 from datafactory.catalog import columns, ledger
+from datafactory.catalog.annotations import annotation_names, row_hashes
+from datafactory.catalog.ids import hex_ids
 from datafactory.catalog.ledger import Ledger, same_splitting, without_secrets
 from datafactory.catalog.sources import SHA256, conform
 from datafactory.config import DatasetConfig, Project
@@ -26,7 +28,7 @@ _ROW_START = b'    {"'
 _ROWS = pa.schema(
     dict.fromkeys(("source", "url", "sha256", "split", "label", "group"), pa.string())
     | dict.fromkeys(("start", "end"), pa.float64())
-    | {"perceptual_hashes": pa.string()}
+    | dict.fromkeys(("perceptual_hashes", "annotations"), pa.string())
 )
 _Row = msgspec.defstruct("_Row", [(name, Any, None) for name in _ROWS.names], omit_defaults=True, gc=False)
 
@@ -42,6 +44,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     code: dict[str, str] | None = None
     """The hash of each of the user's functions and models."""
     ledger_digest: str | None = None
+    annotations: list[str] = []
+    """The names of the sources' annotations. Each row of `sources` has a hash of its values."""
     ids: dict[str, str] = {}
     sources: list[dict[str, Any]] = []
     ledger: list[dict[str, Any]] = []
@@ -101,6 +105,7 @@ class LockFile:
 
         An entry whose name has left the config stays for as long as a dataset without one may be its new name.
         """
+        entry = msgspec.structs.replace(entry, annotations=annotation_names(sources.column_names))
         names = {name, *self.entries}
         names = names.intersection(configured) if names.issuperset(configured) else names
 
@@ -165,10 +170,13 @@ class LockFile:
 
 
 def pinned_sources(sources: pa.Table) -> Iterator[pa.Table]:
-    """In batches, the sources that a lock file lists: those that could be read."""
-    for start in range(0, len(sources), columns.BATCH_ROWS):
+    """In batches, the sources that a lock file lists: those that could be read, with a hash for their annotations."""
+    given = annotation_names(sources.column_names)
+    for start in range(0, max(len(sources), 1), columns.BATCH_ROWS):
         some = sources.slice(start, columns.BATCH_ROWS)
-        yield some.filter(some["sha256"].is_valid())
+        some = some.filter(some["sha256"].is_valid()) if some["sha256"].null_count else some
+        hashes = hex_ids(row_hashes(some)) if given else pa.nulls(len(some), pa.string())
+        yield some.drop_columns(given).append_column("annotations", hashes)
 
 
 def _rows_to_pin(sources: pa.Table, pins: pa.Table) -> tuple[Iterator[pa.Table], Iterator[pa.Table]]:

@@ -1,6 +1,6 @@
 """`--locked`: listing each way in which a build differs from what the lock file pins."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.catalog import columns
+from datafactory.catalog.annotations import PREFIX, annotation_names
 from datafactory.catalog.columns import mask, same_values
 from datafactory.catalog.lock_file import Entry, LockFile, pinned_sources
 from datafactory.config import DatasetConfig, Project
 from datafactory.errors import ConfigError, DataFactoryError
+from datafactory.formatting import some
 from datafactory.urls import public_url
 
 _MOST_LISTED = 1000
 _PLACE = ["source", "start_seconds", "end_seconds"]
-_COMPARED = [*_PLACE, "sha256", "label", "group", "split"]
+_COMPARED = [*_PLACE, "sha256", "label", "group", "split", "annotations"]
 
 
 def require_same(
@@ -26,15 +28,22 @@ def require_same(
     sources: pa.Table,
     code: Mapping[str, str] | None = None,
     rows: str | None = None,
+    classes: Sequence[str] | None = None,
 ) -> None:
     """Raise an error that lists the differences.
 
     Give `code` and `rows`, as in `Entry`, once the splits are dealt. Until then only given splits are compared.
+    `classes` are those that the config fixes.
     """
     with LockFile(project) as lock:
         entry = pinned_entry(lock, name)
-        differences = [
-            *_setting_differences(entry, project.datasets[name]),
+        differences = list(_setting_differences(entry, project.datasets[name]))
+        if not differences and classes is not None and list(classes) != entry.classes:
+            differences.append(
+                f"classes: {some(entry.classes, 10)} are pinned, their file has {some(classes, 10)}"
+            )
+        differences += [
+            *_column_differences(entry, sources),
             *islice(_source_differences(lock, name, sources, is_dealt=rows is not None), _MOST_LISTED + 1),
         ]
     if code is not None and entry.code is not None:
@@ -91,10 +100,22 @@ def _is_same_setting(pinned: Any, value: Any, chosen: Any) -> bool:
     )
 
 
+def _column_differences(entry: Entry, sources: pa.Table) -> Iterator[str]:
+    if entry.rows is not None:  # Release 0.2.0 passed over the other columns of a manifest.
+        found, pinned = annotation_names(sources.column_names), entry.annotations
+        for change, names, others in (("new", found, pinned), ("vanished", pinned, found)):
+            yield from (
+                f"{change} column: {each.removeprefix(PREFIX)}" for each in names if each not in others
+            )
+
+
 def _source_differences(lock: LockFile, name: str, sources: pa.Table, is_dealt: bool) -> Iterator[str]:
-    sources = sources.select([*_COMPARED, "given_split", "reason"])
-    if sources["sha256"].null_count:
-        sources = pa.concat_tables([sources[:0], *pinned_sources(sources)])
+    # Where the columns themselves differ, so would the annotations of every row.
+    given = annotation_names(sources.column_names)
+    given = given if set(given) == set(lock.entries[name].annotations) else []
+    sources = pa.concat_tables(
+        pinned_sources(sources.select([*_COMPARED[:-1], "given_split", "reason", *given]))
+    )
     if not is_dealt:
         sources = columns.with_columns(sources, split=sources["given_split"])
     if not any(_differs_in_place(lock.sources(name), sources, is_dealt)):
@@ -122,15 +143,16 @@ def _source_differences(lock: LockFile, name: str, sources: pa.Table, is_dealt: 
 def _differs_in_place(pinned: Iterable[pa.Table], sources: pa.Table, is_dealt: bool) -> Iterator[bool]:
     """Batch by batch, which takes little memory while all is the same."""
     done = 0
-    for some in pinned:
-        found = sources.slice(done, len(some))
-        done += len(some)
-        yield len(found) != len(some) or bool(_differing(some, found, is_dealt).any())
+    for batch in pinned:
+        found = sources.slice(done, len(batch))
+        done += len(batch)
+        yield len(found) != len(batch) or bool(_differing(batch, found, is_dealt).any())
     yield done != len(sources)
 
 
 def _differing(pinned: pa.Table, found: pa.Table, is_dealt: bool) -> columns.Mask:
     same = {name: same_values(pinned[name], found[name]) for name in _COMPARED}
+    same["annotations"] |= mask(found["annotations"].is_null())
     if not is_dealt:
         same["split"] |= mask(pinned["split"].is_null()) | mask(found["split"].is_null())
     return ~np.logical_and.reduce(list(same.values()))
@@ -144,6 +166,8 @@ def _difference(pinned: dict[str, Any], found: dict[str, Any]) -> str:
         return f"changed: {name}"
     if (found["label"], found["group"]) != (pinned["label"], pinned["group"]):
         return f"relabelled: {name}"
+    if found["annotations"] not in (None, pinned["annotations"]):
+        return f"annotations changed: {name}"
     before = f"in '{pinned['split']}'" if pinned["split"] else "as left out"
     now = f"in '{found['split']}'" if found["split"] else f"left out: {found['reason']}"
     return f"moved: {name} is pinned {before}, and would be {now}"

@@ -1,6 +1,7 @@
 """The settings that mean the same for every kind of dataset."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from difflib import get_close_matches
@@ -10,12 +11,15 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainSerializer,
     PlainValidator,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -67,6 +71,20 @@ Text = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
+def _each_once(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise ValueError(f"'{name}' is listed twice. Give each class a name of its own.")
+    return names
+
+
+_Classes = Annotated[
+    Annotated[Text, Tag("(file)")]
+    | Annotated[tuple[Text, ...], Field(min_length=1), AfterValidator(_each_once), Tag("(names)")],
+    Discriminator(lambda value: "(file)" if isinstance(value, str) else "(names)"),
+]
+
+
 class Model(BaseModel):
     """A frozen block of settings that refuses unknown keys, and offers the nearest known one."""
 
@@ -95,6 +113,8 @@ class DatasetConfig(Model):
     kind: str
     exclude: Texts = ()
     """Globs of sources to leave out."""
+    classes: _Classes | None = None
+    """The names of the classes in the order of their numbers, or a file of them."""
     splits: dict[str, Annotated[Number, Field(gt=0, le=1)]] = {"train": 1.0}
     """The share of each split. The shares add up to 1."""
     seed: Whole = 0

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from datafactory.catalog import sources
-from datafactory.catalog.annotations import annotation_names
+from datafactory.catalog.annotations import annotation_names, with_fixed_classes
 from datafactory.catalog.columns import storable, with_columns
 from datafactory.config import DatasetConfig
 from datafactory.engine.build import Build
 from datafactory.ingest import listed
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.download.copies import Need
 from datafactory.ingest.fetch_objects import fetch_objects
 from datafactory.ingest.fetch_urls import fetch_urls
@@ -29,12 +30,16 @@ def gather(
 ) -> tuple[pa.Table, pa.Table]:
     """Download and hash what is listed. Returns the `sources` table, and `FILE_COLUMNS` for each of its rows.
 
+    With `classes`, labels become those names before any work is done.
+
     A playlist becomes a row for each of its items. `meanwhile` is given the same two tables for the sources that
     are ready while others are still downloading. `offline` takes the copies that are there, and downloads nothing.
     """
 
     given = {name: storable(listing[name]) for name in annotation_names(listing.column_names)}
     listing = with_columns(listing, **given)
+    if fixed := fixed_classes(build.project, config):
+        listing = with_fixed_classes(listing, fixed)
 
     def hashed(table: pa.Table) -> tuple[pa.Table, pa.Table]:
         table = hash_sources(build, table)

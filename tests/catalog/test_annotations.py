@@ -41,9 +41,9 @@ def test_hashes_tell_values_apart_whatever_their_layout(kind, values):
     assert len({digest(each) for each in alone}) == len(values)
     assert [digest(table[row : row + 1]) for row in range(len(values))] == list(map(digest, alone))
     assert digest(pa.concat_tables(alone)) == digest(table)
-    hashes = row_hashes(table, np.arange(len(values))).tolist()
+    hashes = row_hashes(table).tolist()
     assert len(set(hashes)) == len(values)
-    assert hashes == [row_hashes(each, np.array([0]))[0] for each in alone]
+    assert hashes == [row_hashes(each)[0] for each in alone]
 
 
 def test_a_column_keeps_its_prefix_only_where_its_name_is_taken():
