@@ -14,9 +14,9 @@ from datafactory.config import Project, load_project
 from datafactory.engine.session import Result, Session
 from datafactory.errors import DataFactoryError
 from datafactory.formats.checks import no_failures_advice
-from datafactory.formatting import clock
+from datafactory.formatting import clock, counted
 from datafactory.storage.layout import SOURCES, published_folder
-from datafactory.storage.receipt import read_receipt
+from datafactory.storage.receipt import Receipt, read_receipt
 
 _MOST_LISTED = 10
 
@@ -64,6 +64,8 @@ def _json(result: Result) -> dict[str, Any]:
         "reused": result.reused,
         "failures": msgspec.to_builtins(outcome.receipt.failures) if outcome else [],
         "skipped": result.skipped_count,
+        "unlabelled": outcome.receipt.counts.get("unlabelled") if outcome else None,
+        "columns": result.columns,
         "version": outcome.receipt.version if outcome and outcome.published else None,
         "checks": {check.name: check.passed for check in outcome.receipt.checks} if outcome else {},
     }
@@ -82,6 +84,7 @@ def _summarise(project: Project, name: str, result: Result, seconds: float) -> N
             )
             say(f"{name}: {state} in {short_path(folder)} ({work})", "bold green")
             print_table(*receipt.splits_table(), console=err)
+            _tell_unlabelled(receipt)
         else:
             say(f"{name}: not published ({work})", "bold red")
         rest = f"; {SOURCES} lists them all" if outcome.published else ""
@@ -99,6 +102,19 @@ def _summarise(project: Project, name: str, result: Result, seconds: float) -> N
             say(f"  Finished work is cached, so the next build does only what is new.{served}")
     if result.error:
         say(f"Error: {name}: {result.error}", "red")
+
+
+def _tell_unlabelled(receipt: Receipt) -> None:
+    """Release 0.2.0 did not count them."""
+    if (count := receipt.counts.get("unlabelled")) is not None:
+        unit = next(unit for unit in ("episode", "sample", "segment") if f"{unit}s" in receipt.counts)
+        total = receipt.counts[f"{unit}s"]
+        if 0 < count < total:
+            say(
+                f"  {count:,} of {counted(total, unit)} {'has' if count == 1 else 'have'} no label.", "yellow"
+            )
+        else:
+            say(f"  {'No' if count else 'Every'} {unit} has a label.")
 
 
 def _list(status: str, entries: Sequence[tuple[str, str]], count: int, rest: str) -> None:

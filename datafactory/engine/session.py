@@ -56,6 +56,8 @@ class Result:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """The name and reason of the first skipped sources."""
     skipped_count: int = 0
+    columns: list[str] = field(default_factory=list)
+    """Sentences that say which columns of its tables were used as what."""
 
 
 class Session:
@@ -194,3 +196,4 @@ def _summarise(runner: Runner, result: Result) -> None:
     skipped = sources.select(["source", "reason"]).filter(equals(sources["status"], "skipped"))
     result.skipped = [(row["source"], row["reason"]) for row in skipped[:_MOST_SKIPPED].to_pylist()]
     result.skipped_count = len(skipped)
+    result.columns = [note for each in runner.records.values() for note in each.facts.get("columns", ())]

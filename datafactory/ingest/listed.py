@@ -69,6 +69,8 @@ class Listing:
     """Has `SCHEMA`. The sources come in the order listed, and then the files that were skipped."""
     unmatched: list[str] = field(default_factory=list)
     """The `exclude` patterns that matched nothing, without their secrets."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that say which columns of the tables were used as what."""
 
     @classmethod
     def of(cls, rows: Iterable[Listed]) -> "Listing":

@@ -15,6 +15,7 @@ from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import COMPUTED, MOST_SHOWN_ROWS, REUSED, Output, Step, excerpt
 from datafactory.formatting import some
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.globs import Exclusions
 from datafactory.ingest.inputs import require_folders_not_emptied
 from datafactory.ingest.listed import Listing
@@ -34,8 +35,13 @@ def gathering_step(
     def is_current(build: Build, record: Record) -> bool:
         if build.locked or record.facts["listing"] is None:
             return False
+        if record.facts.get("classes") != _class_labels(build):
+            return False
         listing = list_all()
-        if _local_digest(listing.table) == record.facts["listing"]:
+        if (_local_digest(listing.table), listing.notes) == (
+            record.facts["listing"],
+            record.facts.get("columns"),
+        ):
             return True
         looked_at.append(listing)
         return False
@@ -44,15 +50,18 @@ def gathering_step(
         listing = looked_at.pop() if looked_at else list_all()
         require_folders_not_emptied(listing, _stored_names(build), build.project.base)
         sources, files = gather(build, listing.table)
+        classes = _class_labels(build)
         if build.locked:
-            require_same(build.project, build.name, sources)
+            require_same(build.project, build.name, sources, classes=classes and classes[0])
         unmatched = _unmatched(build, listing, sources)
         return Output(
             tables={"sources": sources, "files": files},
-            facts={"listing": _local_digest(listing.table)},
+            facts={"listing": _local_digest(listing.table), "columns": listing.notes, "classes": classes},
             local=("files", "listing"),
-            notes=[f"`exclude` has patterns that match nothing: {some(unmatched, 10)}"] * bool(unmatched),
-            shown=_shown(sources),
+            notes=[f"`exclude` has patterns that match nothing: {some(unmatched, 10)}"] * bool(unmatched)
+            + listing.notes,
+            shown=_shown(sources)
+            | ({"columns": excerpt(pa.table({"used as": listing.notes}))} if listing.notes else {}),
             has_failures=bool(columns.equals(sources["status"], "failed").any()),
         )
 
@@ -82,6 +91,12 @@ def work_shown(sources: pa.Table, work: np.ndarray, parts: Sequence[Sequence[str
         "failed": len(failures),
         "failures": excerpt(failures),
     }
+
+
+def _class_labels(build: Build) -> list[list[str]] | None:
+    """The names and codes that `classes` gives. As a fact, they make later steps run again when its file changes."""
+    fixed = fixed_classes(build.project, build.config)
+    return fixed and [list(fixed.names), list(fixed.codes)]
 
 
 def _local_digest(listing: pa.Table) -> str | None:

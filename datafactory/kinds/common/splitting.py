@@ -23,6 +23,7 @@ from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, Step, excerpt
 from datafactory.formatting import some
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.storage.layout import FILTERED
 
 _VERSION = 2
@@ -58,8 +59,10 @@ def curating_step(
         links = NO_LINKS if config.duplicates == "ignore" else find_links(build, record)
         sources, items = record["sources"], record["items"]
         history = read_history(build.project, build.name, sources, build.locked)
-        curated = curate(sources, items, config, history, links, hashes(record), record.facts["noun"])
+        fixed = fixed_classes(build.project, config)
+        curated = curate(sources, items, config, history, links, hashes(record), record.facts["noun"], fixed)
         notes = [*_near_duplicates(curated.sources), *_replacements(curated.sources, history)]
+        notes += history.renumbered(curated.classes)
         del history
         rows = curated.stored["item_row"].to_numpy()
         members = np.split(rows, np.cumsum(list(curated.splits.values()))[:-1])

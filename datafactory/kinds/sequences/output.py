@@ -206,6 +206,7 @@ class _SegmentWriter:
         for unit in ("videos", "segments", "rows"):
             self.counts[unit] = sum(counts[unit] for counts in self.splits.values())
         self.counts |= {
+            "unlabelled": 0 if LABELS in self._layouts else self.counts["segments"],
             "dropped_videos": len({each.video_id for each in dropped if each.row is None}),
             "dropped_rows": sum(each.row is not None for each in dropped),
             "non_finite": sum(each.non_finite for each in coverage.values()),

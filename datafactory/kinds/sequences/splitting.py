@@ -23,6 +23,7 @@ from datafactory.engine.steps import Output, excerpt
 from datafactory.errors import DataFactoryError
 from datafactory.formats.csd.entries import decode
 from datafactory.formatting import some
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.kinds.common.splitting import history_facts, history_is_unchanged
 from datafactory.kinds.sequences.alignment import missing_from
 from datafactory.kinds.sequences.extraction.footage import (
@@ -61,7 +62,9 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
         sources, split_of, dropped = _follow(published, sources, videos, dropped)
         videos = list(split_of)
     labels = {video: _label_counts(build, tracks[LABELS][video]) for video in videos if LABELS in tracks}
-    classes = history.number({word for counts in labels.values() for word in counts})
+    classes = history.number(
+        {word for counts in labels.values() for word in counts}, fixed_classes(build.project, config)
+    )
     if published:
         names, pins = published.splits, Ledger(classes=classes)
     else:
@@ -109,7 +112,7 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
             ],
         },
         local=("history",),
-        notes=_notes_told(notes, split_of),
+        notes=[*_notes_told(notes, split_of), *history.renumbered(classes)],
         shown={
             "dagster/row_count": len(videos),
             "splits": excerpt(pa.table({"split": names, "videos": [sizes[name] for name in names]})),
