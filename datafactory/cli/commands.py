@@ -194,11 +194,10 @@ def preview(target: str, output: Path | None, version: int | None, **choice: Any
 @click.option(
     "--cards-port",
     type=click.IntRange(0, 65535),
-    default=0,
-    help="For the dataset cards.  [default: any free one]",
+    help="For the dataset cards.  [default: --port + 10000]",
 )
 @config_option
-def ui(port: int, cards_port: int) -> None:
+def ui(port: int, cards_port: int | None) -> None:
     """Run the Dagster UI, schedules and sensors on 127.0.0.1."""
     from datafactory.cli.ui import run
 

@@ -7,9 +7,10 @@ import dagster as dg
 
 from datafactory.config import Project, load_project
 from datafactory.orchestration.assets import dataset_assets
-from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG, schedule, watch_sensor
+from datafactory.orchestration.automation import schedule, sources_sensor
 from datafactory.orchestration.names import UNPREFIXED, Names
 from datafactory.orchestration.resources import IO_MANAGER, RESOURCE, dataset_loader, sessions
+from datafactory.orchestration.runs import DATASET_TAG, ROOT_TAG
 
 
 def build_defs(
@@ -49,8 +50,7 @@ def definitions(
         jobs.append(job)
         if dataset.schedule:
             schedules.append(schedule(project, name, names))
-        if dataset.watch:
-            sensors.append(watch_sensor(project, name, names))
+        sensors.append(sources_sensor(project, name, names))
 
     resources = {RESOURCE: session, IO_MANAGER: dataset_loader}
     return dg.Definitions(assets=assets, jobs=jobs, schedules=schedules, sensors=sensors, resources=resources)

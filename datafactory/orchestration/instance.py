@@ -1,7 +1,6 @@
 """The Dagster instance that `datafactory build` records in and `datafactory ui` shows."""
 
 import os
-import time
 from pathlib import Path
 
 import dagster as dg
@@ -9,8 +8,7 @@ from filelock import FileLock
 
 from datafactory.config import Project
 from datafactory.errors import DataFactoryError
-from datafactory.orchestration.automation import DATASET_TAG, ROOT_TAG
-from datafactory.storage import locks
+from datafactory.orchestration import runs
 from datafactory.storage.files import write_atomically
 from datafactory.storage.layout import Layout
 
@@ -30,13 +28,16 @@ compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """
-_STARTING_SECONDS = 30
+_MONITORING = b"""\
+# Closes a run whose process was killed while it was starting or being terminated.
+run_monitoring:
+  enabled: true
+  poll_interval_seconds: 30
+"""
 
 
 def dagster_home(project: Project) -> Path:
-    return (
-        Path(os.environ.get("DAGSTER_HOME") or Layout(project.root).state / "dagster").expanduser().absolute()
-    )
+    return Path(os.environ.get("DAGSTER_HOME") or _own_home(project)).expanduser().absolute()
 
 
 def open_instance(project: Project) -> dg.DagsterInstance:
@@ -44,8 +45,7 @@ def open_instance(project: Project) -> dg.DagsterInstance:
     home = dagster_home(project)
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / "setup.lock"):
-        if not (home / "dagster.yaml").exists() and not (home / "history").exists():
-            write_atomically(home / "dagster.yaml", _SETTINGS)
+        _write_settings(home)
         try:
             instance = _instance_in(home)
         except Exception as error:  # Each kind of storage has errors of its own.
@@ -55,8 +55,14 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             raise DataFactoryError(
                 f"Cannot open the Dagster instance in DAGSTER_HOME, {home}: {cause}"
             ) from None
-        _close_killed_runs(instance, project)
+        close_killed_runs(instance, project)
     return instance
+
+
+def close_killed_runs(instance: dg.DagsterInstance, project: Project) -> None:
+    runs.close_killed(instance, project)
+    if dagster_home(project) == _own_home(project):
+        runs.close_untracked(instance, project)
 
 
 def _instance_in(home: Path) -> dg.DagsterInstance:
@@ -70,10 +76,12 @@ def _instance_in(home: Path) -> dg.DagsterInstance:
         os.environ.update({"DAGSTER_HOME": chosen} if chosen else {})
 
 
-def _close_killed_runs(instance: dg.DagsterInstance, project: Project) -> None:
-    idle = sorted(set(project.datasets).difference(locks.running(Layout(project.root))))
-    started = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={ROOT_TAG: str(project.root)})
-    for record in instance.get_run_records(started):
-        settled = time.time() - record.update_timestamp.timestamp() > _STARTING_SECONDS
-        if settled and record.dagster_run.tags.get(DATASET_TAG) in idle:
-            instance.report_run_failed(record.dagster_run, "The process of this run was killed.")
+def _write_settings(home: Path) -> None:
+    """Into a new instance, and over those of release 0.2.0 unless the user has edited them."""
+    file = home / "dagster.yaml"
+    if file.read_bytes() == _SETTINGS if file.exists() else not (home / "history").exists():
+        write_atomically(file, _SETTINGS + _MONITORING)
+
+
+def _own_home(project: Project) -> Path:
+    return Layout(project.root).state / "dagster"

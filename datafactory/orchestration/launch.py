@@ -1,6 +1,7 @@
 """Running the datasets' jobs in this process, as `datafactory build` does."""
 
 import sqlite3
+import uuid
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
@@ -12,6 +13,7 @@ from datafactory.orchestration.assets import dataset_assets
 from datafactory.orchestration.defs import definitions
 from datafactory.orchestration.instance import open_instance
 from datafactory.orchestration.names import UNPREFIXED
+from datafactory.orchestration.runs import tracked
 from datafactory.storage.faults import storage_error
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -34,12 +36,10 @@ def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Resu
                     except DataFactoryError:
                         yield name, session.results[name]
                         continue
-                run = job.execute_in_process(
-                    _QUIET,
-                    instance,
-                    raise_on_error=False,
-                    asset_selection=selection,
-                )
+                with tracked(session.project, run_id := str(uuid.uuid4())):
+                    run = job.execute_in_process(
+                        _QUIET, instance, raise_on_error=False, asset_selection=selection, run_id=run_id
+                    )
                 session.release()
                 result = session.results.setdefault(name, Result())
                 refused = result.outcome and not result.outcome.published

@@ -1,8 +1,7 @@
 """The two resources that assets use. All projects share these objects, so their definitions merge."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
 
 import dagster as dg
 
@@ -10,6 +9,7 @@ from datafactory import dataset
 from datafactory.config import Project
 from datafactory.engine.session import STALL_SECONDS, Session
 from datafactory.errors import DataFactoryError
+from datafactory.orchestration.runs import tracked_session
 from datafactory.storage.layout import published_folder
 
 RESOURCE, IO_MANAGER = "datafactory", "datafactory_io_manager"
@@ -35,22 +35,24 @@ _RUN_SETTINGS = {
 class _Sessions(ExitStack):
     """A `Session` for each project that a run builds, opened on first use."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, context: dg.InitResourceContext) -> None:
         super().__init__()
-        self._settings, self._opened = settings, dict[int, Session]()
+        self._context, self._opened = context, dict[int, Session]()
 
     def of(self, project: Project) -> Session:
         for other in self._opened.values():
             if other.project is not project:
                 other.release()  # Two runs that each held one lock and waited for another would never end.
         if id(project) not in self._opened:
-            self._opened[id(project)] = self.enter_context(Session(project, **self._settings))
+            session = Session(project, **self._context.resource_config)
+            self.enter_context(tracked_session(self._context, session))
+            self._opened[id(project)] = self.enter_context(session)
         return self._opened[id(project)]
 
 
 @dg.resource(config_schema=_RUN_SETTINGS, description="The workers and locks of one run.")
 def sessions(context: dg.InitResourceContext) -> Iterator[_Sessions]:
-    with _Sessions(context.resource_config) as opened:
+    with _Sessions(context) as opened:
         yield opened
 
 

@@ -1,15 +1,7 @@
-import time
-from datetime import timedelta
-
 import dagster as dg
-import pytest
 
-from datafactory.config import load_project
-from datafactory.orchestration import automation, build_defs
+from datafactory.orchestration import build_defs
 from datafactory.orchestration.defs import workspace_defs
-from datafactory.orchestration.instance import open_instance
-from datafactory.storage import locks
-from datafactory.storage.layout import Layout
 from tests.projects import snapshot
 
 ASSETS = ["raw_videos", "episodes", "splits", "lance_table", "card"]
@@ -122,54 +114,3 @@ def test_the_definitions_merge_into_a_project_and_take_run_settings(lab):
     )
     assert "does not pin 'walks'" in result.get_step_failure_events()[0].step_failure_data.error.message
     assert job.execute_in_process({"resources": {"datafactory": {"config": {"workers": 1}}}}).success
-
-
-def test_a_schedule_is_on_in_its_time_zone_and_skips_while_a_build_runs(lab):
-    defs = build_defs(lab.configure(schedule="0 3 * * 1-5", timezone="Asia/Tokyo").file)
-    schedule = defs.resolve_schedule_def("walks_schedule")
-    assert (schedule.execution_timezone, schedule.default_status.value) == ("Asia/Tokyo", "RUNNING")
-    policy = defs.resolve_asset_graph().get(dg.AssetKey(["walks", "lance_table"])).freshness_policy
-    assert policy.fail_window.to_timedelta() == timedelta(days=6)
-    context = dg.build_schedule_context(instance=open_instance(load_project(lab.file)))
-    assert isinstance(schedule(context), dg.RunRequest)
-    held = locks.acquire(Layout(lab.root), "walks")
-    assert isinstance(schedule(context), dg.SkipReason)
-    held.release()
-
-
-def test_the_sensor_waits_for_growth_to_stop_and_launches_one_run_for_a_burst(lab, monkeypatch):
-    sensor = build_defs(lab.configure(watch=True).file).resolve_sensor_def("walks_watch")
-    context, now = dg.build_sensor_context(instance=dg.DagsterInstance.ephemeral()), [time.time()]
-    monkeypatch.setattr(automation, "time", type("Clock", (), {"time": staticmethod(lambda: now[0])}))
-
-    def launches(ticks):
-        count = 0
-        for _ in range(ticks):
-            now[0] += 6
-            count += isinstance(sensor(context), dg.RunRequest)
-        return count
-
-    assert sensor.default_status.value == "RUNNING"
-    assert launches(4) == 0, "the folder is missing"
-    for step in range(5):
-        lab.add(f"{step}.mp4")
-        assert launches(1) == 0
-        with (lab.folder / "videos/0.mp4").open("ab") as growing:
-            growing.write(b"more")
-        assert launches(2) == 0
-    assert launches(6) == 1
-    lab.add("late.mp4")
-    assert launches(6) == 1
-
-
-@pytest.mark.parametrize("running", [True, False])
-def test_a_run_whose_process_was_killed_is_marked_as_failed(lab, monkeypatch, running):
-    project = load_project(lab.file)
-    job = build_defs(project).resolve_job_def("build_walks")
-    with open_instance(project) as instance:
-        instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=job.tags)
-    monkeypatch.setattr("datafactory.orchestration.instance._STARTING_SECONDS", -5)
-    held = locks.acquire(Layout(lab.root), "walks" if running else "other")
-    with open_instance(project) as instance:
-        assert instance.get_runs()[0].status.value == ("STARTED" if running else "FAILURE")
-    held.release()

@@ -3,12 +3,10 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from datafactory.config import load_project
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
 from datafactory.media.suffixes import VIDEO_SUFFIXES
-from datafactory.orchestration import automation
-from datafactory.orchestration.names import UNPREFIXED
+from datafactory.orchestration import automation, build_defs
 from datafactory.storage.bucket.errors import BucketError
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
@@ -157,7 +155,7 @@ def test_the_sensor_sees_an_object_change_with_its_size_the_same(lab, prefix, mo
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
     prefix.put({"in/a.mp4": b"one"})
     lab.configure(sources=[f"{prefix.url}/in"], watch=True)
-    sensor = automation.watch_sensor(load_project(lab.file), "walks", UNPREFIXED)
+    sensor = build_defs(lab.file).resolve_sensor_def("walks_watch")
     with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
         context = dg.build_sensor_context(instance)
         ticks = [sensor(context), sensor(context)]
