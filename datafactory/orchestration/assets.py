@@ -15,7 +15,7 @@ from datafactory.engine.progress import ProgressLines
 from datafactory.engine.records import Record
 from datafactory.engine.runner import Runner
 from datafactory.engine.steps import Step, kind_of
-from datafactory.errors import DataFactoryError
+from datafactory.errors import DataFactoryError, Outage
 from datafactory.kinds.common.user_checks import all_checks, run_user_checks
 from datafactory.orchestration import metadata
 from datafactory.orchestration.automation import freshness_policy
@@ -85,7 +85,7 @@ class _Assets:
                 reasons = " ".join(
                     f"{check.name}: {check.detail}" for check in receipt.checks if not check.passed
                 )
-                raise dg.Failure(f"{self.name} was not published. {reasons}", allow_retries=False)
+                raise dg.Failure(f"{self.name} was not published. {reasons}", allow_retries=outcome.outage)
             shown = metadata.published(runner.build.publisher.folder, outcome)
             for spec in specs:
                 if spec.key in context.selected_asset_keys:
@@ -128,6 +128,9 @@ class _Assets:
                 dg.AssetMaterialization(self.names.key(self.name, earlier.name), metadata=shown, tags=tags)
             )
 
+        if step.publishes and context.retry_number:  # Only the first step downloads again what has failed.
+            first = next(iter(runner.steps.values()))
+            report(first, runner.run(first.name))
         return runner.run(step.name, report)
 
     def _deps(self, step: Step) -> list[dg.AssetKey]:
@@ -158,15 +161,16 @@ class _Assets:
 
     @contextmanager
     def _runner(self, context: dg.AssetExecutionContext) -> Iterator[Runner]:
-        session, log = session_of(context, self.project), ProgressLines(context.log.info)
-        session.listeners.append(log)
         try:
-            with session.open(self.name) as runner:
-                yield runner
+            session, log = session_of(context, self.project), ProgressLines(context.log.info)
+            session.listeners.append(log)
+            try:
+                with session.open(self.name) as runner:
+                    yield runner
+            finally:
+                session.listeners.remove(log)
         except DataFactoryError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
-        finally:
-            session.listeners.remove(log)
+            raise dg.Failure(str(error), allow_retries=isinstance(error, Outage)) from None
 
     def _check_published(self) -> list[Check]:
         folder = published_folder(self.project, self.name)

@@ -13,6 +13,7 @@ import datafactory
 from datafactory.errors import DataFactoryError
 from tests.cluster.nodes import closed_port
 from tests.ingest.server import Server
+from tests.orchestration.automated import run_with_retries
 
 pytestmark = pytest.mark.ray
 
@@ -47,6 +48,14 @@ def test_a_closed_port_is_refused_at_once(no_way_out, lab):
     error = lab.cli("build", "--cluster", address, status=1).stderr
     assert f"Cannot reach the Ray cluster at {address}: Connection refused" in error
     assert time.monotonic() - started < 15
+
+
+def test_a_retry_policy_retries_a_cluster_that_is_away_and_no_bad_address(no_way_out, lab):
+    lab.add("a.mp4")
+    result, retried = run_with_retries(lab, cluster=f"127.0.0.1:{closed_port()}")
+    assert len(retried) == 1 and not result.success
+    result, retried = run_with_retries(lab, cluster="no address")
+    assert not retried and not result.success
 
 
 def test_a_port_that_is_not_a_ray_head_is_given_up(head, lab):

@@ -3,11 +3,13 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from datafactory.engine.session import Session
 from datafactory.errors import ConfigError
 from datafactory.ingest.listing import list_sources
 from datafactory.media.suffixes import VIDEO_SUFFIXES
-from datafactory.orchestration import automation, build_defs
+from datafactory.orchestration import polling
 from datafactory.storage.bucket.errors import BucketError
+from tests.orchestration.automated import Daemon, run_with_retries
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
 pytestmark = pytest.mark.s3
@@ -151,14 +153,41 @@ def test_an_object_that_changes_after_it_was_listed_fails(lab, prefix, gate):
     assert failure.source.endswith("dog/1.png") and "changed during the build" in failure.reason
 
 
-def test_the_sensor_sees_an_object_change_with_its_size_the_same(lab, prefix, monkeypatch):
-    monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
+def test_the_sensor_sees_an_object_change_with_its_size_the_same_and_outlasts_an_outage(
+    lab, prefix, gate, monkeypatch
+):
     prefix.put({"in/a.mp4": b"one"})
-    lab.configure(sources=[f"{prefix.url}/in"], watch=True)
-    sensor = build_defs(lab.file).resolve_sensor_def("walks_watch")
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
-        context = dg.build_sensor_context(instance)
-        ticks = [sensor(context), sensor(context)]
-        prefix.put({"in/a.mp4": b"two"})
-        ticks.append(sensor(context))
-    assert [isinstance(tick, dg.RunRequest) for tick in ticks] == [True, False, True]
+    daemon = Daemon(lab.configure(sources=[f"{prefix.url}/in"], watch=True), monkeypatch)
+    assert len(daemon.requests(6)) == 1
+    gate.before = lambda *_: (503, "ServiceUnavailable")
+    with pytest.raises(dg.Failure, match="Cannot reach"):
+        daemon.requests()
+    gate.before = None
+    assert not daemon.requests()
+    prefix.put({"in/a.mp4": b"two"})
+    assert len(daemon.requests(6)) == 1
+
+
+def test_the_sensor_asks_for_one_page_a_tick_on_average(lab, prefix, gate, monkeypatch):
+    monkeypatch.setattr(polling, "PAGE_KEYS", 5)
+    prefix.put({f"in/{number}.mp4": b"x" for number in range(20)})
+    daemon = Daemon(lab.configure(sources=[f"{prefix.url}/in"], watch=True), monkeypatch)
+    assert len(daemon.requests(12)) == 1
+    assert sum("list-type" in each.query and "%2Fin" in each.query for each in gate.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("refusal", "is_outage"), [((503, "SlowDown"), True), ((403, "AccessDenied"), False)]
+)
+def test_a_retry_policy_retries_an_outage_and_no_denial(lab, prefix, gate, monkeypatch, refusal, is_outage):
+    prefix.put(photos("cat/1", "dog/1"))
+    gate.before = lambda request, _: request.key.endswith("dog/1.png") and refusal
+
+    def recover(session, release=Session.release):
+        if session.results["walks"].error:
+            gate.before = None
+        release(session)
+
+    monkeypatch.setattr(Session, "release", recover)
+    result, retried = run_with_retries(lab.configure(IMAGES, sources=[f"{prefix.url}/photos"]))
+    assert (result.success, retried) == (is_outage, ["walks__raw_images"] * is_outage)
