@@ -1,10 +1,12 @@
 """Open a user's text file."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from datafactory.archives import open_file
 from datafactory.errors import BadInput
 from datafactory.formatting import printable
 
@@ -13,7 +15,7 @@ from datafactory.formatting import printable
 def open_text(path: str | Path) -> Iterator[TextIO]:
     """Read UTF-8, with or without a byte-order mark and with any line ends, or raise `BadInput`."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(open_file(path), encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError:
         how = ' (in Excel, as "CSV UTF-8")' if str(path).lower().endswith((".csv", ".tsv", ".txt")) else ""

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from datafactory import archives
+from datafactory.archives.members import MemberPath, member_sha256
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import AuditFailed, run_check
 from datafactory.formatting import some
@@ -34,6 +36,7 @@ class SourceFiles:
 
     def __init__(self, folder: Path, base: Path) -> None:
         self._downloads, self._base = downloads_of(folder), base
+        archives.keep_indexes_in(Layout(self._downloads.parents[1]).archives)
 
     def candidates(self, name: str, url: str | None, size_bytes: int) -> list[str]:
         """A download goes by its size, since the stored URL lacks its secrets."""
@@ -42,12 +45,12 @@ class SourceFiles:
         if url:
             return self._downloads_by_size[size_bytes]
         unescaped = _ESCAPED_BYTE.sub(lambda byte: os.fsdecode(bytes.fromhex(byte[1])), name)
-        return list(
-            filter(
-                os.path.isfile,
-                [os.path.normpath(os.path.join(self._base, each)) for each in {name, unescaped}],
-            )
-        )
+        paths = [os.path.normpath(os.path.join(self._base, each)) for each in {name, unescaped}]
+        return [archives.located(path) for path in paths if archives.is_file(path)]
+
+    def reading_order(self, name: str) -> tuple[str, int]:
+        """A key to sort sources by, so that reading them takes one pass over each archive."""
+        return min(map(archives.reading_order, self.candidates(name, None, 0)), default=("", 0))
 
     def _copy_of(self, url: str) -> list[str]:
         """Whoever may read a dataset need not be allowed to read its sources."""
@@ -72,6 +75,13 @@ def _hash_object(url: str) -> str | None:
         return None
 
 
+def _hash_member(path: MemberPath) -> str:
+    try:
+        return member_sha256(path).hex()
+    except archives.ArchiveError:
+        return "damaged"
+
+
 def _hash_sources(folder: Path, base: Path) -> str:
     files = SourceFiles(folder, base)
     columns = pq.ParquetFile(folder / SOURCES).read(["source", "url", "bytes", "sha256"]).to_pydict()
@@ -79,9 +89,10 @@ def _hash_sources(folder: Path, base: Path) -> str:
     urls = list({url for _, url, _, _ in hashed if is_bucket_url(url)})
     in_buckets = dict(zip(urls, concurrently(_hash_object, urls), strict=True))
     copies = [[] if url in in_buckets else files.candidates(name, url, size) for name, url, size, _ in hashed]
-    on_disk = sha256_of_each(
-        {path: row[2] for row, paths in zip(hashed, copies, strict=True) for path in paths}
-    )
+    sizes = {path: row[2] for row, paths in zip(hashed, copies, strict=True) for path in paths}
+    members = sorted((path for path in sizes if isinstance(path, MemberPath)), key=archives.reading_order)
+    on_disk = sha256_of_each({path: size for path, size in sizes.items() if not isinstance(path, MemberPath)})
+    on_disk.update(zip(members, map(_hash_member, members), strict=True))
     correct_hashes(Layout(downloads_of(folder).parents[1]), on_disk)
     problems = []
     for (name, url, _, sha256), paths in zip(hashed, copies, strict=True):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from datafactory.archives import keep_indexes_in
 from datafactory.catalog.reasons import Reason
 from datafactory.config import Project
 from datafactory.engine.dispatch import Dispatcher, Finished
@@ -67,6 +68,7 @@ class Build:
         self.locked = locked
         """Whether to build exactly what the lock file pins, or fail."""
         self.layout = Layout(project.root)
+        keep_indexes_in(self.layout.archives)
         self.scratch = self.layout.scratch(name)
         remove(self.scratch)
         (self.scratch / "drafts").mkdir(parents=True)
@@ -164,6 +166,7 @@ class Build:
 
     def _change(self, file: SourceFile) -> str | None:
         """How a file differs from when it was listed. One that was only touched or linked is hashed to tell."""
+        file = file.on_disk()
         try:
             stat = os.stat(file.path)
             now = (stat.st_size, stat.st_mtime_ns, stat.st_ino % 2**63, stat.st_ctime_ns)

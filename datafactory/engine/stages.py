@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from datafactory.archives.members import MemberPath, member_sha256
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
 from datafactory.storage.blobs import Blob, Blobs
@@ -71,6 +72,13 @@ class SourceFile(msgspec.Struct, frozen=True, gc=False):
     ctime_ns: int
     inode: int
     sha256: bytes | None = None
+
+    def on_disk(self) -> "SourceFile":
+        """Itself or, for a member of an archive, that archive."""
+        if not isinstance(self.path, MemberPath):
+            return self
+        member = self.path.member
+        return SourceFile(member.archive, member.stamp[0], self.mtime_ns, self.ctime_ns, self.inode)
 
 
 class WorkItem(msgspec.Struct, gc=False):
@@ -140,7 +148,10 @@ def hash_files(paths: list[str], _: Blobs) -> Iterator[bytes | Failure]:
     """Sources' SHA-256. It is here so that a worker loads no Arrow or Lance for it, which takes half a second."""
     for file in read_ahead(paths):
         try:
-            yield bytes.fromhex(sha256_of(file, beat))
+            if isinstance(file, MemberPath):
+                yield file.member.sha256 or member_sha256(file)
+            else:
+                yield bytes.fromhex(sha256_of(file, beat))
         except OSError as error:
             yield Failure(f"cannot be read: {error.strerror}")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datafactory import archives
 from datafactory.catalog.reasons import Reason
 from datafactory.errors import ConfigError
 from datafactory.formatting import printable
@@ -98,7 +99,7 @@ class Collector:
         if self._has_exclusions and (reason := self.excluded(path, listed)):
             return Listed(name, problem=reason, skipped=Reason.EXCLUDED)
         try:
-            found = os.stat(path)
+            found = archives.stat(path)
         except OSError as error:
             what = "the link's target" if os.path.islink(path) else "the file"
             return Listed(name, path, folders=folders, problem=f"cannot open {what}: {error.strerror}")

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from datafactory.config import Project
 from datafactory.config.images import ImagesConfig
 from datafactory.formatting import printable
+from datafactory.ingest.archived.folder_names import as_unpacked
 from datafactory.ingest.listed import BATCH_ROWS
 from datafactory.ingest.split_folders import SPLIT_NAMES, Folder, read_layout
 from datafactory.storage.bucket.address import is_bucket_url
@@ -48,7 +49,9 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     given, labels = table["label"], filled["label"]
     if config.boxes:
         return _replace(filled, "label", pa.nulls(len(table), pa.string()))
-    has_classes = any(folder.below for folder in folders.distinct) or pc.count_distinct(labels).as_py() > 1
+    has_classes = (
+        any(each.below for each in as_unpacked(folders.distinct)) or pc.count_distinct(labels).as_py() > 1
+    )
     if config.labels != "folders" or "labels" in table.column_names or not has_classes:
         return _replace(filled, "label", given)
     if given.null_count == len(given):
@@ -70,7 +73,7 @@ def source_folders(table: pa.Table) -> list[Folder]:
 
 
 def _fill(table: pa.Table, folders: _Folders) -> pa.Table:
-    layout = read_layout(folders.distinct)
+    layout = read_layout(as_unpacked(folders.distinct))
     for position, column in enumerate(("label", "given_split")):
         values = pa.array([meaning[position] for meaning in layout], pa.string())
         if values.null_count < len(values):

@@ -2,10 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
+from datafactory.archives import is_archive_name
 from datafactory.catalog.reasons import Reason
 from datafactory.formatting import printable
+from datafactory.ingest.archived.listing import ArchiveListing, reads_archives
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import Choice, Folder, FolderId, walk
 from datafactory.ingest.globs import Glob
@@ -37,10 +39,13 @@ class FolderListing:
         self._left_out: dict[str, tuple[Reason, str]] = {}
         """By path, the files to skip."""
         self._has_sources = False
+        self._archives: ArchiveListing | None = None
 
     def add_files(self, closed: frozenset[FolderId]) -> bool:
         """Walk a folder on a disk. Returns whether it has any source, even an excluded one."""
         found, top, left_out = self._found, self._top, self._left_out
+        if reads_archives(self.suffixes):
+            self._archives = ArchiveListing(found, self.suffixes, top, self._glob, self._relative, closed)
         for folder, names in walk(top, closed, self._may_enter, self._choose):
             if folder.same_as:
                 reason = f"the same folder as {found.name(folder.same_as, self._relative)}"
@@ -59,7 +64,9 @@ class FolderListing:
                 ):
                     rows.append(row)
             found.add_all(rows)
-        return self._has_sources
+        omitted = self._archives.omitted() if self._archives else []
+        found.add_all(omitted)
+        return self._has_sources or bool(omitted)
 
     def add_objects(self, objects: Iterable[tuple[str, tuple[str, ...], Stat]]) -> bool:
         """As `add_files`, given the address, the folders and the stat of every object under a prefix."""
@@ -97,9 +104,8 @@ class FolderListing:
     def _may_enter(self, folder: Folder) -> bool:
         if self._glob and not self._glob.may_enter(len(folder.parts) - 1, folder.parts[-1]):
             return False
-        if not os.access(folder.path, os.R_OK | os.X_OK) and (
-            reason := self._found.excluded(folder.path, self._top)
-        ):
+        is_closed = not os.access(folder.path, os.R_OK | os.X_OK) and os.path.isdir(folder.path)
+        if is_closed and (reason := self._found.excluded(folder.path, self._top)):
             self._found.add(self._skipped(folder.path, Reason.EXCLUDED, reason))
             return False
         return True
@@ -112,17 +118,15 @@ class FolderListing:
         ignored, temporary = clutter(names, self.suffixes), leftovers(names, self.suffixes)
         below = "".join(f"{part}/" for part in folder.parts)
         chosen, has_sources = [], False
+        entered = self._archives.to_enter(folder, names, temporary) if self._archives else {}
         for name in names:
-            if name in ignored or (self._glob and not self._glob.matches(below + name)):
+            if name in ignored or name in entered or (self._glob and not self._glob.matches(below + name)):
                 continue
             chosen.append(name)
             path, suffix = prefix + name, split_suffix(name)[1]
             # A dead link may be a whole folder on a drive that is not there, so it fails as a source.
             if suffix not in self.suffixes and (os.path.exists(path) or not os.path.islink(path)):
-                self._left_out[path] = (
-                    Reason.UNKNOWN_TYPE,
-                    f"not a known type ({suffix or 'no suffix'}): {_BY_NAME}",
-                )
+                self._left_out[path] = Reason.UNKNOWN_TYPE, self._unknown(name, suffix, temporary)
             elif name[0] == ".":
                 self._left_out[path] = Reason.HIDDEN, f"hidden, as its name starts with a dot: {_BY_NAME}"
             elif name in temporary:
@@ -137,9 +141,18 @@ class FolderListing:
             elif not has_sources:
                 self._has_sources = True
                 has_sources = not self._found.excluded(path, self._top)
-        if not chosen and folder.parts and not any(split_suffix(name)[1] in self.suffixes for name in names):
+        if (
+            not (chosen or entered)
+            and folder.parts
+            and not any(split_suffix(name)[1] in self.suffixes for name in names)
+        ):
             self._note_if_excluded(folder.path)
-        return Choice(chosen, has_sources)
+        return Choice(chosen, has_sources or bool(entered), list(entered))
+
+    def _unknown(self, name: str, suffix: str, temporary: Mapping[str, str]) -> str:
+        if not (self._archives and is_archive_name(name)):
+            return f"not a known type ({suffix or 'no suffix'}): {_BY_NAME}"
+        return f"{temporary.get(name, 'an archive beside loose sources, which it may repeat')}: {_BY_NAME}"
 
     def _note_if_excluded(self, path: str) -> None:
         """An empty folder gets a row when it is excluded, which says that it is meant to have no sources."""

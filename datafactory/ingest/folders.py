@@ -3,11 +3,13 @@
 import os
 from bisect import bisect
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from datafactory import archives
 from datafactory.errors import ConfigError
 from datafactory.formatting import printable
 from datafactory.media.suffixes import is_hidden
@@ -21,8 +23,10 @@ _MOST_VISITS = 4
 
 def folder_id(path: str | Path) -> FolderId:
     """The same value for every way of reaching one folder."""
-    status = os.stat(path)
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+    status = archives.stat(path)
+    if isinstance(status, os.stat_result) and status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
 
 
 def folder_ids(paths: Iterable[Path]) -> frozenset[FolderId]:
@@ -51,6 +55,8 @@ class Choice(NamedTuple):
 
     names: list[str]
     has_sources: bool
+    archives: Sequence[str] = ()
+    """The files to enter as folders."""
 
 
 def walk(
@@ -86,6 +92,7 @@ def walk(
         if (choice := choose(folder, names)) is None:
             continue
         names = choice.names
+        subfolders |= {name: os.path.islink(os.path.join(folder.path, name)) for name in choice.archives}
         visits[identity] += 1
         if choice.has_sources or visits[identity] == _MOST_VISITS:
             taken[identity] = folder.path
@@ -106,8 +113,31 @@ def walk(
         yield folder, joined.split("/") if joined else []
 
 
+def holds_file(
+    start: str, closed: frozenset[FolderId], is_wanted: Callable[[Folder, list[str]], bool | None]
+) -> bool:
+    """Whether `is_wanted` is true of the files of some folder. Where it gives None, the folders below are left out."""
+    seen, folders = set(closed), [Folder(start, ())]
+    while folders:
+        folder = folders.pop()
+        with suppress(OSError):  # `walk` reports it.
+            if (identity := folder_id(folder.path)) not in seen:
+                seen.add(identity)
+                names, subfolders = _scan(folder.path)
+                if answer := is_wanted(folder, names):
+                    return True
+                if answer is not None:
+                    folders += (
+                        Folder(os.path.join(folder.path, name), (*folder.parts, name)) for name in subfolders
+                    )
+    return False
+
+
 def _scan(path: str) -> tuple[list[str], dict[str, bool]]:
     """The sorted names of a folder's files, and whether each of its visible subfolders is a link."""
+    if not os.path.isdir(path):
+        names, inner = archives.scan(path)
+        return names, {name: False for name in inner if not is_hidden(name)}
     names, subfolders = [], {}
     with os.scandir(path) as scan:
         for entry in scan:

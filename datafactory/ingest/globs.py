@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from datafactory import archives
 from datafactory.media.suffixes import split_suffix
 from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.urls import file_name, public_url
@@ -54,13 +55,14 @@ class Glob:
         parts = posix(os.path.expanduser(pattern)).rstrip("/").split("/")
         fixed = 0
         while fixed < len(parts) - 1 and (
-            not has_wildcard(parts[fixed]) or os.path.isdir(absolute("/".join(parts[: fixed + 1]), start))
+            not has_wildcard(parts[fixed]) or archives.is_dir(absolute("/".join(parts[: fixed + 1]), start))
         ):
             fixed += 1
         self.folder = absolute("".join(f"{part}/" for part in parts[:fixed]), start)
         parts = parts[fixed:]
         suffix = split_suffix(f"_{parts[-1]}")[1]
-        self.suffix = "" if has_wildcard(suffix) else suffix
+        self._archives = [re.compile(translate(part)) for part in parts if archives.is_archive_name(part)]
+        self.suffix = "" if has_wildcard(suffix) or archives.is_archive_name(parts[-1]) else suffix
         """The suffix that the pattern asks for, if any. Such files are sources whatever it is."""
         self._steps = [re.compile(translate(part)) for part in parts[: (*parts, "**").index("**")]]
         self._whole = re.compile(translate("/".join(parts)) + r"(?:/|\Z)")
@@ -68,6 +70,10 @@ class Glob:
     def may_enter(self, depth: int, name: str) -> bool:
         """Whether matches can lie in a folder of this name, `depth` folders below the start."""
         return depth >= len(self._steps) or self._steps[depth].fullmatch(name) is not None
+
+    def asks_for(self, archive_name: str) -> bool | None:
+        """Whether the pattern names such an archive, as `*.tar` does. None if it names no archives."""
+        return any(each.fullmatch(archive_name) for each in self._archives) if self._archives else None
 
     def matches(self, relative_path: str) -> bool:
         """Whether the pattern matches the file or a folder above it."""

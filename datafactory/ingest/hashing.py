@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from datafactory import archives
 from datafactory.catalog import columns
 from datafactory.catalog.columns import Rows
 from datafactory.catalog.reasons import Reason
@@ -33,7 +34,7 @@ def hash_sources(build: Build, table: pa.Table) -> pa.Table:
     sizes = files["bytes"].to_numpy()[rows]
 
     def inputs(positions: Rows) -> list[tuple[str, SourceFile | None]]:
-        return [(file.path, file) for file in source_files(files, rows[positions])]
+        return [(file.path, file.on_disk()) for file in source_files(files, rows[positions])]
 
     results = build.compute(_HASH, Work(list(_keys(files, rows)), inputs, 2e-5 + sizes / 1e9, units=sizes))
     failed = {at: each for at, each in enumerate(results.encoded) if isinstance(each, Failure)}
@@ -50,7 +51,7 @@ def source_files(files: pa.Table, rows: Rows, sha256: columns.Column | None = No
     """The files at these rows of a table with `FILE_COLUMNS`, for a stage that reads them."""
     paths, *stats = (files[name].take(rows).to_numpy().tolist() for name in FILE_COLUMNS)
     hashes = [] if sha256 is None else [sha256.take(rows).to_numpy(zero_copy_only=False).tolist()]
-    return list(map(SourceFile, map(os.fsdecode, paths), *stats, *hashes))
+    return list(map(SourceFile, map(archives.located, map(os.fsdecode, paths)), *stats, *hashes))
 
 
 def fail_rows(sources: pa.Table, rows: Iterable[int], failures: Iterable[Failure], code: Reason) -> pa.Table:
@@ -80,13 +81,15 @@ def correct_hashes(layout: Layout, hashes: Mapping[str, str]) -> None:
             return
         forget_records(layout)
         cache.forget(wrong, ())
-    for path in (Path(paths[key]) for key in wrong):
-        if path.is_relative_to(layout.downloads):
-            path.unlink()
+    for path in (paths[key] for key in wrong):
+        if isinstance(path, archives.MemberPath):
+            archives.forget_index(path.member.archive)
+        elif Path(path).is_relative_to(layout.downloads):
+            os.unlink(path)
 
 
 def _stat_row(path: str) -> tuple[object, ...]:
-    stat = os.stat(path)
+    stat = archives.stat(path)
     return os.fsencode(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino & INODE_MASK
 
 

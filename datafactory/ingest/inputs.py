@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datafactory import archives
 from datafactory.catalog.reasons import Reason
 from datafactory.config import Project
 from datafactory.errors import ConfigError
@@ -27,6 +28,7 @@ def list_inputs(project: Project, name: str, entries: Sequence[str], suffixes: f
     ours = [layout.state]
     if project.bucket:
         ours += [published_folder(project, each) for each in project.datasets]
+    archives.keep_indexes_in(layout.archives)
     return list_sources(
         entries,
         base=project.base,
@@ -122,6 +124,7 @@ def _holds(folder: str, suffixes: set[str]) -> bool:
     """Whether files like the earlier sources are still on the disk, so that the config is what dropped them."""
     for _, subfolders, files in os.walk(folder):
         subfolders[:] = [name for name in subfolders if not is_hidden(name)]
-        if any(split_suffix(name)[1] in suffixes and not is_hidden(name) for name in files):
+        visible = (name for name in files if not is_hidden(name))
+        if any(split_suffix(name)[1] in suffixes or archives.is_archive_name(name) for name in visible):
             return True
     return False

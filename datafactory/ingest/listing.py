@@ -9,8 +9,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from datafactory import archives
 from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import printable
+from datafactory.ingest.archived.listing import (
+    archive_of,
+    numbered_range,
+    reads_archives,
+    refuse_remote_archive,
+    refuse_unreadable_archive,
+)
+from datafactory.ingest.archived.webdataset import with_sample_columns
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folder_listing import FolderListing
 from datafactory.ingest.folders import folder_id, folder_ids
@@ -56,7 +65,7 @@ def list_sources(
     found = collect({})
     if url_names := found.lookalike_urls():  # `exclude` may use these names, so it is applied afresh
         found = collect(url_names)
-    return found.finish()
+    return with_sample_columns(found.finish())
 
 
 class _Origin(NamedTuple):
@@ -92,6 +101,7 @@ class _Lister:
     def add(self, entry: str, origin: _Origin) -> None:
         if not entry.strip() or "\0" in entry:
             raise ConfigError(f"{origin.label}: {entry!r} is not a path or a URL. Correct or remove it.")
+        refuse_remote_archive(address_of(entry, origin.folder) or entry, origin.label)
         if url := address_of(entry, origin.folder):
             self._add_objects(url, origin.label)
             return
@@ -99,13 +109,21 @@ class _Lister:
             self._found.add(self._found.url(entry.strip(), origin.label))
             return
         path, relative = absolute(entry, origin.folder), origin.is_relative(entry)
-        if os.path.isdir(path):
+        if not reads_archives(self._suffixes) and (archive := archive_of(path)):
+            raise ConfigError(
+                f"{origin.label}: these files are not read from archives. Unpack {printable(archive)}."
+            )
+        if archives.is_dir(path):
             self._add_folder(path, None, f"{origin.label}: the folder {printable(path)}", relative)
-        elif os.path.lexists(path):
+        elif archives.exists(path):
             self._add_named_file(path, relative)
-        elif has_wildcard(entry) and os.path.isdir((glob := Glob(entry, origin.folder)).folder):
+        elif has_wildcard(entry) and archives.is_dir((glob := Glob(entry, origin.folder)).folder):
             self._add_folder(glob.folder, glob, f"{origin.label}: the pattern {printable(path)}", relative)
+        elif (shards := numbered_range(entry)) is not None:
+            for shard in shards:
+                self.add(shard, origin)
         else:
+            refuse_unreadable_archive(path, origin.label)
             raise ConfigError(
                 f"{origin.label}: {public_url(printable(path))} does not exist. "
                 "Correct the path, or connect its drive."
@@ -127,7 +145,8 @@ class _Lister:
         files = self._folder_listing(folder, glob)
         if not files.add_objects(walk_objects(folder, self._closed_prefixes)):
             raise ConfigError(
-                f"{origin}: {url} has no source files (such as {_examples(files.suffixes)}). Correct it."
+                f"{origin}: {url} has no source files (such as {_examples(files.suffixes)}). "
+                "Correct it. Archives in a bucket are not read: copy those to a disk."
             )
 
     def _add_named_file(self, path: str, relative: bool = False) -> None:
@@ -153,7 +172,7 @@ class _Lister:
             raise ConfigError(f"{subject} is where datasets are written. Give `root` a folder of its own.")
         files = self._folder_listing(folder, glob, relative)
         if not files.add_files(self._closed):
-            if is_dataset(folder, os.listdir(folder)):
+            if is_dataset(folder, archives.scan(folder)[0]):
                 raise ConfigError(f"{subject} is a dataset that datafactory wrote. List its sources instead.")
             raise ConfigError(
                 f"{subject} has no source files (such as {_examples(files.suffixes)}). "

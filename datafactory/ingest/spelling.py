@@ -1,9 +1,9 @@
 """What a path means when it is written in a list or a manifest."""
 
-import os
 import posixpath
 import unicodedata
 
+from datafactory import archives
 from datafactory.ingest.globs import absolute
 from datafactory.storage.bucket.address import is_bucket_url, split_address
 from datafactory.urls import scheme_of
@@ -30,4 +30,4 @@ def respell(written: str, start: str) -> str:
         unicodedata.normalize("NFC", slashed),
         unicodedata.normalize("NFD", slashed),
     )
-    return next((path for path in spellings if os.path.lexists(absolute(path, start))), written)
+    return next((path for path in spellings if archives.exists(absolute(path, start))), written)

@@ -21,7 +21,7 @@ CAPTION_SUFFIXES = (".textgrid", ".json3", ".vtt", ".srt")
 """Those with the best word times first."""
 
 _SIDECARS = _suffixes(
-    "json jsonl json3 xml xmp aae thm lrv lrf nfo txt md csv tsv yaml yml toml ini lock log url description "
+    "cls json jsonl json3 xml xmp aae thm lrv lrf nfo txt md csv tsv yaml yml toml ini lock log url description "
     "srt vtt ass ssa sub idx lrc ttml textgrid md5 sha1 sha256"
 )
 _PARTIAL = _suffixes("part partial crdownload download opdownload ytdl aria2 tmp temp !qb !ut")

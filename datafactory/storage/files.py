@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from datafactory.archives.members import MemberPath
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.threads import concurrently
 
@@ -57,7 +58,7 @@ def read_ahead(paths: Iterable[str]) -> Iterator[str | int]:
 
 def _start_reading(path: str) -> str | int:
     """A file that cannot be opened is left for its reader to report."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or isinstance(path, MemberPath):
         return path
     try:
         descriptor = os.open(path, os.O_RDONLY)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import lance
 
+from datafactory.archives.index import stale_indexes
 from datafactory.storage.cache import Cache, Key
 from datafactory.storage.edits import has_refs
 from datafactory.storage.files import remove, walk_files
@@ -125,6 +126,8 @@ def find_garbage(
         for number in old:
             stays = (name, number) in needed or is_held(versions[number])
             (garbage.in_use if stays else garbage.versions).setdefault(name, []).append(versions[number])
+    if not running:
+        garbage.leftovers += stale_indexes(layout.archives)
     if not running and layout.cache.exists():
         _find_in_cache(garbage, used)
     return garbage

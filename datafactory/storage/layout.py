@@ -43,6 +43,11 @@ class Layout:
         return self.state / "downloads"
 
     @property
+    def archives(self) -> Path:
+        """An index of each zip or tar file that sources are read from."""
+        return self.state / "archives"
+
+    @property
     def locks(self) -> Path:
         return self.state / "locks"
 

@@ -87,6 +87,7 @@ class _Audit:
             for rows in map(self._rows, self.stored)
             for at in evenly_spaced(len(rows), most)
         ]
+        chosen.sort(key=lambda sample: self.files.reading_order(sample["source"]))
         sources = self._sources({sample[column] for sample in chosen for column in ("source", "annotation")})
         compared = sum(self._compare(sample, sources) for sample in chosen)
         if chosen and not compared and not self.receipt.outputs:  # Not yet published: they were just read.

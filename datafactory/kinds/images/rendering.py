@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
+from datafactory.archives import open_file
 from datafactory.engine.stages import Failure
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
@@ -67,7 +68,7 @@ def render(picture: Picture, regions: Iterable[Rect], recipe: Recipe) -> Iterato
 
 def read_file(path: str | Path | int) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open_file(path) as file:
             if file.seek(0, 2) > MAX_FILE_BYTES:
                 raise BadInput(f"it is past the limit of {MAX_FILE_BYTES >> 30} GiB for one file")
             file.seek(0)

@@ -8,6 +8,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
+from datafactory.archives import MemberPath, open_file
 from datafactory.errors import BadInput
 
 Source = str | os.PathLike[str] | BinaryIO
@@ -58,6 +59,8 @@ class _Cursor:
 
 def open_container(source: Source, **options: str) -> InputContainer:
     """Open a path, or a seekable binary file from its start. `options` go to the demuxer, which must know them."""
+    if isinstance(source, MemberPath):
+        source = source.on_disk() or open_file(source)
     file = "file:" + os.fspath(source) if isinstance(source, str | os.PathLike) else _Cursor(source)
     try:
         container = av.open(file, "r", container_options=_OPTIONS | options, **_LENIENT_TAGS)

@@ -10,6 +10,7 @@ import av
 import msgspec
 import numpy as np
 
+from datafactory.archives import open_file
 from datafactory.errors import BadInput
 from datafactory.media.video import VERSION
 from datafactory.media.video.bitstream import KEY
@@ -144,7 +145,7 @@ def index_video(source: Source) -> VideoIndex:
 
 
 def _bytes_of(source: Source) -> AbstractContextManager[BinaryIO]:
-    return open(source, "rb") if isinstance(source, str | os.PathLike) else nullcontext(source)
+    return open_file(source) if isinstance(source, str | os.PathLike) else nullcontext(source)
 
 
 def _torn_position(source: Source, index: VideoIndex) -> int | None:

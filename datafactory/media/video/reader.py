@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from datafactory.archives import located
 from datafactory.arguments import whole_number
 from datafactory.errors import BadInput
 from datafactory.media.video.audio import read_audio
@@ -36,7 +37,7 @@ class VideoReader:
 
     def __init__(self, source: Source, *, height: int | None = None, width: int | None = None) -> None:
         if isinstance(source, str | os.PathLike):
-            self.name, source = os.fspath(source), os.path.abspath(source)
+            self.name, source = os.fspath(source), located(os.path.abspath(source))
         elif hasattr(source, "seekable") and source.seekable() and isinstance(source.read(0), bytes):
             self.name = str(getattr(source, "name", "the file object"))
         else:
@@ -137,7 +138,9 @@ class VideoReader:
     def _position(self, index: int) -> int:
         if isinstance(index, bool | np.bool_):
             raise TypeError("frames are picked by number, not by a mask; use numpy.flatnonzero(mask)")
-        index = operator.index(index)
+        if isinstance(index, float | np.floating) and not math.isfinite(index):
+            raise IndexError(f"{index} is not the number of a frame")
+        index = int(index) if isinstance(index, float | np.floating) else operator.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError(f"frame {index} is out of range: {self.name} has {len(self)} frames")
         return index % len(self)

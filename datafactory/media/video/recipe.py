@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from datafactory.archives import MemberPath, open_file
 from datafactory.errors import BadInput, ConfigError
 from datafactory.media.video import tonemap
 from datafactory.media.video.colour import is_tagged
@@ -38,9 +39,15 @@ def recipe_jpegs(
         raise ConfigError(
             "decord is not installed, and has wheels only for x86-64; use `decoder: pyav`"
         ) from error
+    if isinstance(path, MemberPath):
+        path = path.on_disk() or path
     renderer = Renderer(index, (index.height, index.width))
     try:
-        reader = decord.VideoReader(os.path.abspath(path), num_threads=1)
+        if isinstance(path, MemberPath):
+            with open_file(path) as file:
+                reader = decord.VideoReader(file, num_threads=1)
+        else:
+            reader = decord.VideoReader(os.path.abspath(path), num_threads=1)
         _check_timeline(reader, index)
         with closing(FrameDecoder(path, index)) as decoder:
             for position, frame in zip(positions.tolist(), decoder.frames(positions), strict=True):

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
+from datafactory import archives
 from datafactory.errors import ConfigError
 from datafactory.formatting import printable
 from datafactory.ingest.download.captions import choose_language
@@ -54,7 +55,7 @@ class Sidecars:
 
     def _list_files(self, folder: str) -> tuple[list[str], dict[str, Listed]]:
         try:
-            names = sorted(os.listdir(folder))
+            names = archives.scan(folder)[0]
         except OSError as error:
             raise ConfigError(f"Cannot look for captions in {printable(folder)}: {error.strerror}.") from None
         paths = {name: os.path.join(folder, name) for name in filter(_is_captions, names)}
@@ -66,7 +67,7 @@ class Sidecars:
 
 def listed_file(path: str, name: str) -> Listed:
     try:
-        status = os.stat(path)
+        status = archives.stat(path)
     except OSError as error:
         return Listed(name, path, problem=f"cannot open the file: {error.strerror}")
     return Listed(

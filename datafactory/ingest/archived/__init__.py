@@ -1,0 +1,1 @@
+"""Listing sources that are in zip and tar files, which `datafactory.archives` reads."""
