@@ -35,6 +35,8 @@ class Reason(StrEnum):
     # Failed
     UNREADABLE = "unreadable"
     DOWNLOAD_FAILED = "download_failed"
+    PLACEHOLDER = "placeholder"
+    """The URL gave the same picture as many others."""
     UNAVAILABLE = "unavailable"
     """A download failed for a cause that may pass, such as HTTP 503 or a lost connection."""
     CHANGED = "changed"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,22 @@ from datafactory.errors import ConfigError
 MAX_BYTES = 20_000_000
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
+_NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]{1,30})|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
+
+
+def _unquoted(data: Any, place: Place) -> Any:
+    """`data` with numbers for the texts at `place` that spell them. To YAML, `"15"` and `1e-3` are both text."""
+    if isinstance(data, str):
+        match = _NUMBER.fullmatch(data.strip())
+        return data if not match else int(data) if match["whole"] else float(data)
+    for depth, step in enumerate(place):  # Some steps name a member of a union, and no key.
+        if isinstance(data, dict) and step in data:
+            return data | {step: _unquoted(data[step], place[depth + 1 :])}
+        if isinstance(data, list) and isinstance(step, int) and step < len(data):
+            return [*data[:step], _unquoted(data[step], place[depth + 1 :]), *data[step + 1 :]]
+    if isinstance(data, list):
+        return [_unquoted(each, ()) if isinstance(each, str) else each for each in data]
+    return data
 
 
 class Settings:
@@ -24,10 +41,12 @@ class Settings:
         self.data, self._origin = data, origin
 
     def validate(self, model: type[M], data: Any, place: Place = ()) -> M:
-        """`data`, which stands at `place`, as a `model`."""
+        """`data`, which stands at `place`, as a `model`. A quoted number counts where text does not."""
         try:
             return model.model_validate(data)
         except ValidationError as error:
+            if (mended := reduce(_unquoted, (each["loc"] for each in error.errors()), data)) != data:
+                return self.validate(model, mended, place)
             raise self.explain(error, place) from None
 
     def explain(self, error: ValidationError, place: Place = ()) -> ConfigError:

@@ -15,6 +15,7 @@ from datafactory.ingest.download.copies import Need
 from datafactory.ingest.fetch_objects import fetch_objects
 from datafactory.ingest.fetch_urls import fetch_urls
 from datafactory.ingest.hashing import FILE_COLUMNS, hash_sources
+from datafactory.ingest.placeholders import fail_placeholders
 
 AS_IT_IS = Need(None)
 
@@ -50,4 +51,5 @@ def gather(
         if meanwhile:
             meanwhile(*hashed(table))
 
-    return hashed(fetch_urls(build, config, fetch_objects(build, listing), need, on_ready, offline))
+    table, files = hashed(fetch_urls(build, config, fetch_objects(build, listing), need, on_ready, offline))
+    return fail_placeholders(build, table) if config.kind == "images" else table, files

@@ -46,6 +46,8 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
             "line 5: datasets.walks.fps: should be greater than or equal to 0.001, not 0.",
         ),
         (HEAD + "    fps: yes\n", "datasets.walks.fps: should be a valid number, not True."),
+        (HEAD + '    fps: "0"\n', "datasets.walks.fps: should be greater than or equal to 0.001"),
+        (HEAD + '    episode_frames: "1.5"\n', "episode_frames: should be a valid integer"),
         (HEAD + "    episode_frames: x\n", "episode_frames: should be a valid integer, not 'x'."),
         (HEAD + "    min_episode_frames: 129\n", "min_episode_frames (129) is above episode_frames (128)"),
         (HEAD + "    splits: {train: 0.8, val: 0.1}\n", "the shares add up to 0.9"),
@@ -75,6 +77,24 @@ def test_a_mistake_names_its_place_and_the_nearest_choice(tmp_path, text, expect
         load(tmp_path, text)
     assert expected in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+def test_a_quoted_number_is_that_number(tmp_path):
+    settings = (
+        "    fps: {}\n    short_edge: {}\n    splits: {{a: {}, b: 1e-1}}\n    filter: {{cuts: {{max: {}}}}}\n"
+    )
+    plain, quoted = (
+        load(tmp_path, HEAD + settings.format(*map(spell, (7.5, 96, 0.9, 0)))).datasets["walks"]
+        for spell in (str, '"{}"'.format)
+    )
+    assert quoted == plain
+    assert (quoted.fps, quoted.short_edge, quoted.splits) == (7.5, 96, {"a": 0.9, "b": 0.1})
+    text = (
+        HEAD.replace("video\n", "images\n")
+        + '    sizes: ["32", ["8", 9]]\n    background: "0"\n    exclude: ["007"]\n'
+    )
+    images = load(tmp_path, text).datasets["walks"]
+    assert (images.sizes, images.background, images.exclude) == (((32, 32), (8, 9)), (0, 0, 0), ("007",))
 
 
 def test_the_argument_wins_over_the_environment_and_that_over_the_current_folder(tmp_path, monkeypatch):

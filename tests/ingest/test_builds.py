@@ -14,6 +14,7 @@ import yaml
 from datafactory.config import load_project
 from datafactory.engine.session import Session
 from datafactory.kinds.video.steps import listing
+from tests.images.pictures import encode, noise
 from tests.ingest.fetch import wait_for
 from tests.ingest.server import Drop, Stall, Status
 from tests.video.clips import make_clip, read_number
@@ -153,6 +154,16 @@ def test_one_video_is_decoded_while_the_next_downloads(server, clips, tmp_path):
             server.release.set()
         assert building.result().published
     assert stored(tmp_path) == whole(0, 1)
+
+
+def test_a_picture_that_many_urls_give_is_a_placeholder(server, lab):
+    seeds = {"a": 1, "b": 2, "b2": 2, "b3": 2} | {f"gone{n}": 9 for n in range(4)}
+    urls = [server.add(f"/{name}.png", encode(noise(8, 8, seed))) for name, seed in seeds.items()]
+    dataset = {"kind": "images", "sources": urls, "sizes": [8], "splits": {"train": 1}}
+    assert not lab.write(dataset).build().outcome.published
+    lab.write(dataset | {"max_failed": 4}).build()
+    assert list(lab.parquet("samples").source) == urls[:4]
+    assert list(lab.parquet("sources").reason_code[4:]) == ["placeholder"] * 4
 
 
 def holds_jpegs(path):

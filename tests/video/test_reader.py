@@ -101,6 +101,10 @@ def test_a_damaged_frame_is_an_error_that_names_the_file_and_the_rest_stays_read
     assert numbers(reader[[29, 48]]) == [29, 48]
 
 
+def test_float_indices_lose_their_fractions_as_in_decord(reader):
+    assert numbers(reader.get_batch(np.linspace(0, FRAMES - 1, 4, dtype=np.float32))) == [0, 26, 52, 79]
+
+
 def test_mistakes_are_named(reader, tmp_path):
     (tmp_path / "empty.mp4").touch()
     for error, message, action in [
@@ -109,7 +113,8 @@ def test_mistakes_are_named(reader, tmp_path):
         (TypeError, "seekable binary file", lambda: VideoReader(io.StringIO("text"))),
         (ValueError, "height must be", lambda: VideoReader(clip("h264.mp4"), height=0)),
         (IndexError, "frame 80 is out of range", lambda: reader[80]),
-        (TypeError, "integer", lambda: reader.get_batch([1.5])),
+        (TypeError, "integer", lambda: reader.get_batch(["1"])),
+        (IndexError, "nan is not the number of a frame", lambda: reader.get_batch([np.nan])),
         (TypeError, "mask", lambda: reader[np.ones(FRAMES, bool)]),
         (BadInput, "has no audio", reader.get_audio),
     ]:
