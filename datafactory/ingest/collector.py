@@ -37,6 +37,7 @@ class Collector:
         self._exclusions = Exclusions(exclude, base)
         self._has_exclusions = bool(exclude)
         self._sources, self._skipped = _Rows(), _Rows()
+        self.sidecars: list[str] = []
 
     def add(self, row: Listed) -> None:
         (self._skipped if row.skipped else self._sources).extend((row,))
@@ -69,7 +70,9 @@ class Collector:
         if len(skipped):  # a file that its folder skips may also be named outright
             named = sources["source"].filter(pc.is_in(sources["source"], skipped["source"]))
             skipped = skipped.filter(pc.invert(pc.is_in(skipped["source"], named)))
-        return Listing(pa.concat_tables([sources, skipped]), self._exclusions.unmatched())
+        return Listing(
+            pa.concat_tables([sources, skipped]), self._exclusions.unmatched(), sidecars=self.sidecars
+        )
 
     def name(self, path: str, relative: bool = False) -> str:
         """The display name. It starts at the project for a path inside it, or one that is listed as `relative`."""

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from heapq import nsmallest
 
 from datafactory.archives import is_archive_name
 from datafactory.catalog.reasons import Reason
@@ -13,10 +14,18 @@ from datafactory.ingest.folders import Choice, Folder, FolderId, walk
 from datafactory.ingest.globs import Glob
 from datafactory.ingest.listed import Listed
 from datafactory.ingest.own_output import is_dataset, is_preview, named_like_preview
-from datafactory.media.suffixes import LIST_SUFFIXES, clutter, is_hidden, leftovers, split_suffix
+from datafactory.media.suffixes import (
+    ANNOTATION_SUFFIXES,
+    LIST_SUFFIXES,
+    clutter,
+    is_hidden,
+    leftovers,
+    split_suffix,
+)
 from datafactory.storage.bucket.objects import Stat
 
 _BY_NAME = "list it by name to use it"
+_MOST_SIDECARS = 200
 
 
 class FolderListing:
@@ -117,7 +126,7 @@ class FolderListing:
             return None
         ignored, temporary = clutter(names, self.suffixes), leftovers(names, self.suffixes)
         below = "".join(f"{part}/" for part in folder.parts)
-        chosen, has_sources = [], False
+        chosen, has_sources, others = [], False, list(ignored)
         entered = self._archives.to_enter(folder, names, temporary) if self._archives else {}
         for name in names:
             if name in ignored or name in entered or (self._glob and not self._glob.matches(below + name)):
@@ -127,6 +136,7 @@ class FolderListing:
             # A dead link may be a whole folder on a drive that is not there, so it fails as a source.
             if suffix not in self.suffixes and (os.path.exists(path) or not os.path.islink(path)):
                 self._left_out[path] = Reason.UNKNOWN_TYPE, self._unknown(name, suffix, temporary)
+                others.append(name)
             elif name[0] == ".":
                 self._left_out[path] = Reason.HIDDEN, f"hidden, as its name starts with a dot: {_BY_NAME}"
             elif name in temporary:
@@ -147,7 +157,17 @@ class FolderListing:
             and not any(split_suffix(name)[1] in self.suffixes for name in names)
         ):
             self._note_if_excluded(folder.path)
+        self._note_sidecars(prefix, below, others)
         return Choice(chosen, has_sources or bool(entered), list(entered))
+
+    def _note_sidecars(self, prefix: str, below: str, names: list[str]) -> None:
+        by_suffix = defaultdict(list)
+        for name in names:
+            by_suffix[split_suffix(name)[1]].append(name)
+        for suffix in sorted(by_suffix.keys() & ANNOTATION_SUFFIXES):
+            for name in nsmallest(_MOST_SIDECARS, (each for each in by_suffix[suffix] if each[0] != ".")):
+                if not self._glob or self._glob.matches(below + name):
+                    self._found.sidecars.append(self._found.name(prefix + name, self._relative))
 
     def _unknown(self, name: str, suffix: str, temporary: Mapping[str, str]) -> str:
         if not (self._archives and is_archive_name(name)):

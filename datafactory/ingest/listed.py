@@ -71,6 +71,8 @@ class Listing:
     """The `exclude` patterns that matched nothing, without their secrets."""
     notes: list[str] = field(default_factory=list)
     """Sentences that say which columns of the tables were used as what."""
+    sidecars: list[str] = field(default_factory=list)
+    """The names of files in the listed folders that may be annotations. Of hundreds in one folder, only the first."""
 
     @classmethod
     def of(cls, rows: Iterable[Listed]) -> "Listing":

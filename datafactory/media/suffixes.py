@@ -17,6 +17,8 @@ IMAGE_SUFFIXES = _suffixes(
 )
 LIST_SUFFIXES = _suffixes("txt csv tsv")
 """Lists of sources, and manifests."""
+ANNOTATION_SUFFIXES = _suffixes("csv tsv txt json jsonl parquet xml")
+"""Files that may hold the labels, spans, boxes or splits of the media near them."""
 CAPTION_SUFFIXES = (".textgrid", ".json3", ".vtt", ".srt")
 """Those with the best word times first."""
 
