@@ -1,8 +1,13 @@
 """`datafactory inspect`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datafactory.catalog.annotations import annotation_names, row_hashes
 from datafactory.cli.targets import resolve
 from datafactory.cli.terminal import out, print_table, say, short_path
 from datafactory.dataset import Dataset, kind_reader
@@ -31,7 +36,7 @@ def run(target: str, diff: tuple[int, int] | None) -> None:
         )
         _section("Schema", ["", ""], found.schema.items())
     elif diff:
-        rows = changes(*(version_folder(path, version) for version in diff))
+        rows = changes(version_folder(path, diff[0]), version_folder(path, diff[1]), _annotation_hashes)
         say(f"{found.name}, version {diff[0]} to {diff[1]}{'' if rows else ': no differences'}", "bold", out)
         print_table(["", "", ""], rows, most=len(rows))
     else:
@@ -70,7 +75,7 @@ def _published(dataset: Dataset) -> None:
     kept, rows = list(kept_versions(folder).values()), []
     for older, newer in list(zip([None, *kept], kept, strict=False))[-_MOST_VERSIONS:]:
         if version := read_receipt(newer):
-            kinds = Counter(row[0] for row in changes(older, newer)) if older else {}
+            kinds = Counter(row[0] for row in changes(older, newer, _annotation_hashes)) if older else {}
             rows.append(
                 (version.version, version.created, ", ".join(f"{n:,} {what}" for what, n in kinds.items()))
             )
@@ -79,6 +84,13 @@ def _published(dataset: Dataset) -> None:
         ["version", "built", "changes"],
         rows or [(receipt.version, receipt.created, "")],
     )
+
+
+def _annotation_hashes(path: Path) -> Iterator[int]:
+    with pq.ParquetFile(path) as file:
+        names = ["status", *annotation_names(file.schema_arrow.names)]
+        for batch in file.iter_batches(columns=names, use_threads=False):
+            yield from row_hashes(pa.table(batch)).tolist()
 
 
 def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -49,11 +49,14 @@ def run(target: str, output: Path | None, version: int | None, choice: Choice) -
     with _new_file(output, contents.receipt.name) as file:
         write_preview(contents, items, file, suffix)
     measure = choice.lowest or choice.highest
-    rows = [(contents.name(i), i.get(measure or ""), i["class_name"], contents.origin(i)) for i in items]
+    rows = [
+        (contents.name(i), i.get(measure or ""), i["class_name"], contents.origin(i), i["text"])
+        for i in items
+    ]
     say(
         f"{counted(len(items), contents.UNIT)} of {contents.receipt.name}, version {contents.receipt.version}"
     )
-    print_table([""] * 4, rows, console=err, most=MOST_ITEMS)
+    print_table([""] * 5, rows, console=err, most=MOST_ITEMS)
     say(file.name, console=out)
 
 
@@ -79,7 +82,7 @@ def _named(contents: Contents, choice: Choice) -> list[int]:
             raise ConfigError(f"'{name}' names no {contents.UNIT}. Write it like 3, val:3 or train:0-7.")
         split = match[1] or choice.split or next(iter(contents.receipt.splits))
         own, first, last = (
-            np.flatnonzero(_having(contents, "split", split)),
+            np.flatnonzero(_in_split(contents, split)),
             int(match[2]),
             match[3] or match[2],
         )
@@ -95,9 +98,10 @@ def _named(contents: Contents, choice: Choice) -> list[int]:
 
 def _drawn(contents: Contents, choice: Choice) -> list[int]:
     wanted = np.ones(len(contents.table), bool)
-    for column, value in (("split", choice.split), ("class_name", choice.label)):
-        if value is not None:
-            wanted &= _having(contents, column, value)
+    if choice.split is not None:
+        wanted &= _in_split(contents, choice.split)
+    if choice.label is not None:
+        wanted &= _in_class(contents, choice.label)
     if choice.source is not None:
         names = contents.table["source"].unique().to_pylist()
         matches = [name == choice.source or fnmatchcase(name, choice.source) for name in names]
@@ -121,13 +125,21 @@ def _drawn(contents: Contents, choice: Choice) -> list[int]:
     return chosen
 
 
-def _having(contents: Contents, column: str, value: str) -> np.ndarray:
-    known = contents.table[column].drop_null().unique().to_pylist()
+def _in_split(contents: Contents, split: str) -> np.ndarray:
+    _require_known(contents, "split", split, contents.table["split"].unique().to_pylist())
+    return pc.equal(contents.table["split"], split).to_numpy()
+
+
+def _in_class(contents: Contents, name: str) -> np.ndarray:
+    (positions, numbers), classes = contents.class_pairs, contents.receipt.classes
+    _require_known(contents, "class", name, [classes[number] for number in np.unique(numbers)])
+    return np.bincount(positions[numbers == classes.index(name)], minlength=len(contents.table)) > 0
+
+
+def _require_known(contents: Contents, what: str, value: str, known: list[str]) -> None:
     if value not in known:
-        what = column.removesuffix("_name")
         hint = f"There are {some(known, 12)}." if known else "The dataset has no labels."
         raise ConfigError(f"No {contents.UNIT} is in the {what} '{value}'. {hint}")
-    return pc.fill_null(pc.equal(contents.table[column], value), False).to_numpy()
 
 
 @contextmanager

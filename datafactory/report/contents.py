@@ -11,16 +11,20 @@ import pyarrow as pa
 from PIL.Image import Image
 
 import datafactory
+from datafactory.catalog.annotations import LABELS
+from datafactory.catalog.columns import list_parts, numbered, whole
 from datafactory.dataset import Dataset, kind_reader
 from datafactory.formatting import counted
 from datafactory.media.signals import SIGNALS
 from datafactory.report import choosing
 from datafactory.report.description import Table
 from datafactory.report.sheets import contact_sheet
+from datafactory.report.user_columns import HEADER, UserColumns
 
 Item = dict[str, Any]
 Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
 """Tables by title, each a header and rows."""
+COLUMNS_TITLE = "Columns"
 
 
 class Contents(ABC):
@@ -65,8 +69,42 @@ class Contents(ABC):
         """A few lines of Python that load it."""
 
     def details(self) -> Details:
-        """The kind's own tables for the UI and `inspect`."""
-        return {}
+        """Tables for the UI and `inspect`. A kind adds its own."""
+        return {COLUMNS_TITLE: (HEADER, self.user_columns.summary())} if self.user_columns.types else {}
+
+    @cached_property
+    def user_columns(self) -> UserColumns:
+        return UserColumns(self.dataset.path / self.FILE)
+
+    def with_annotations(self, stored: Mapping[str, str]) -> dict[str, str]:
+        """A `schema`: what is stored, and then what a loader adds from `FILE` when it is given `columns`."""
+        listed = self.user_columns.types
+        if self.user_columns.has_labels:
+            listed = {LABELS: "list of int32", **listed}
+        return {**stored} | {
+            f"input_{name}" if name in stored else name: f"{kind}, in {self.FILE}"
+            for name, kind in listed.items()
+        }
+
+    @cached_property
+    def class_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position of an item and the number of a class, for each class of each item. Its `label` comes last."""
+        numbers = numbered(self.table["class_name"], self.receipt.classes)
+        positions = np.flatnonzero(numbers >= 0)
+        if LABELS not in self.table.column_names:
+            return positions, numbers[positions]
+        lengths, several = list_parts(whole(self.table[LABELS]))
+        owners, several = np.repeat(np.arange(len(lengths)), lengths), several.to_numpy()
+        is_new = several != numbers[owners]
+        return np.append(owners[is_new], positions), np.append(several[is_new], numbers[positions])
+
+    def class_counts(self) -> np.ndarray:
+        """How many items of each class (a row) each split (a column) has. The last row counts those with none."""
+        splits, (positions, numbers) = numbered(self.table["split"], self.dataset.splits), self.class_pairs
+        counts = np.zeros((len(self.receipt.classes) + 1, len(self.dataset.splits)), int)
+        np.add.at(counts, (numbers, splits[positions]), 1)
+        counts[-1] = np.bincount(np.delete(splits, positions), minlength=counts.shape[1])
+        return counts
 
     @cached_property
     def table(self) -> pa.Table:
@@ -124,7 +162,12 @@ class Contents(ABC):
         yield self.pictures([item])[0][0], self.STILL_SECONDS
 
     def items(self, positions: Sequence[int]) -> list[Item]:
-        return self.table.take(np.asarray(positions, np.int64)).to_pylist()
+        """Rows of `table`, each with its caption as `text`, and all its classes in `class_name`."""
+        items = self.table.take(np.asarray(positions, np.int64)).to_pylist()
+        for item, caption in zip(items, self.user_columns.captions(positions), strict=True):
+            names = [item["class_name"], *(self.receipt.classes[number] for number in item.get(LABELS) or ())]
+            item |= {"text": caption, "class_name": ", ".join(dict.fromkeys(filter(None, names))) or None}
+        return items
 
     def values(self, measure: str) -> np.ndarray:
         return self.table[measure].to_numpy().astype(np.float64)
@@ -137,7 +180,9 @@ class Contents(ABC):
     def typical(self) -> list[tuple[str, str, list[tuple[Item, Image]]]]:
         """Rows of ordinary items, each with a title and a note: one that moves, or some of one class."""
         oddness = choosing.oddness([self.values(name) for name in self.extremes], len(self.table))
-        classes = choosing.numbered(self.table["class_name"])
+        (positions, numbers), shown_as = self.class_pairs, np.full(len(self.table), -1)
+        shown_as[positions] = numbers
+        classes = choosing.numbered(pa.chunked_array([shown_as]))
         by_class = self.COLUMNS > 1 and not self.MOVES
         rows = choosing.typical_rows(
             oddness, classes, self.source_numbers, self.TYPICAL_ROWS, self.COLUMNS if by_class else 1
@@ -149,8 +194,9 @@ class Contents(ABC):
             shown = [(item, each) for _, (item, own) in zip(row, pictured, strict=False) for each in own]
             first = shown[0][0]
             if by_class:
-                count = int(np.count_nonzero(classes == classes[row[0]]))
-                strips.append((first["class_name"] or "No label", counted(count, self.UNIT), shown))
+                number = shown_as[row[0]]
+                count = int(np.count_nonzero(numbers == number if number >= 0 else shown_as < 0))
+                strips.append(([*self.receipt.classes, "No label"][number], counted(count, self.UNIT), shown))
             else:
                 strips.append((self.title(first), self.origin(first), shown))
         return strips
@@ -161,8 +207,9 @@ class Contents(ABC):
         return contact_sheet(rows, self.CELL)
 
     def _columns(self, *names: str) -> pa.Table:
-        """Those columns of `FILE`, and its signals."""
-        return self.dataset.table(self.FILE, [*names, *SIGNALS])
+        """Those columns of `FILE`, its `labels` and its signals. A user's column may be named like a signal."""
+        signals = [name for name in SIGNALS if name not in self.user_columns.types]
+        return self.dataset.table(self.FILE, [*names, LABELS, *signals])
 
 
 def contents_of(folder: Path, version: int | None = None) -> Contents:

@@ -40,7 +40,9 @@ _TYPES = {
     "sc:Text": pa.types.is_string,
     "sc:Boolean": pa.types.is_boolean,
     "sc:Integer": pa.types.is_integer,
-    "sc:Float": pa.types.is_floating,
+    "sc:Float": lambda kind: pa.types.is_floating(kind) or pa.types.is_decimal(kind),
+    "sc:Date": pa.types.is_date,
+    "sc:DateTime": pa.types.is_timestamp,
 }
 
 
@@ -94,19 +96,24 @@ def _splits(card: Card) -> dict[str, Any]:
 
 
 def _record_set(card: Card, file: File) -> dict[str, Any]:
-    """The columns that hold one plain value a row."""
-    name = _id(file.path.removesuffix(".parquet"))
+    """The columns that hold one plain value a row, or a list of them."""
+    name, ids = _id(file.path.removesuffix(".parquet")), dict[str, str]()
+    for column in file.columns:
+        ids[column] = _id(column).replace("/", "_")
+        while list(ids.values()).count(ids[column]) > 1:
+            ids[column] += "_"
     fields = [
         {
             "@type": "cr:Field",
-            "@id": f"{name}/{_id(column)}",
+            "@id": f"{name}/{ids[column]}",
             "name": column,
             **({"description": card.meanings[column]} if column in card.meanings else {}),
             "dataType": data_type,
+            **({"repeated": True} if pa.types.is_list(kind) else {}),
             "source": {"fileObject": {"@id": _id(file.path)}, "extract": {"column": column}},
         }
         for column, kind in file.columns.items()
         for data_type, matches in _TYPES.items()
-        if matches(kind)
+        if matches(kind.value_type if pa.types.is_list(kind) else kind)
     ]
     return {"@type": "cr:RecordSet", "@id": name, "name": name, "field": fields}

@@ -9,13 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datafactory.catalog.annotations import annotation_names
 from datafactory.catalog.columns import hex_prefixes, with_columns
+from datafactory.dataset import Dataset
 from datafactory.formatting import counted, size
 from datafactory.report import galleries
-from datafactory.report.contents import Contents
+from datafactory.report.contents import COLUMNS_TITLE, Contents
 from datafactory.report.description import MOST_ROWS, Card, File, Section, Table
 from datafactory.report.histograms import histogram
 from datafactory.report.sources import left_out, went_in
+from datafactory.report.user_columns import HEADER
 from datafactory.storage.inventory import read_inventory
 from datafactory.storage.layout import FILES, FILTERED, LEDGER, SOURCES
 from datafactory.storage.receipt import Receipt
@@ -26,13 +29,16 @@ _OPEN_CLASSES = 24
 def describe(contents: Contents) -> Card:
     dataset, receipt = contents.dataset, contents.receipt
     typical = galleries.typical(contents)  # Before the sources are read, since both take much memory.
-    inventory, sources = read_inventory(dataset.path), dataset.table(SOURCES)
+    inventory, sources = read_inventory(dataset.path), _sources(dataset)
     sources = with_columns(sources, sha256=hex_prefixes(sources["sha256"]))
     pa.default_memory_pool().release_unused()
     filtered = dataset.table(FILTERED) if FILTERED in receipt.outputs else None
     sections = [
         typical,
-        Section("What came out", tables=[_splits(contents), *_classes(contents), *contents.tables()]),
+        Section(
+            "What came out",
+            tables=[_splits(contents), *_classes(contents), *_user_columns(contents), *contents.tables()],
+        ),
         _measures(contents, filtered),
         *galleries.copies(contents, sources),
         went_in(sources),
@@ -69,6 +75,13 @@ def describe(contents: Contents) -> Card:
     )
 
 
+def _sources(dataset: Dataset) -> pa.Table:
+    """Without their annotations, which may be most of the file."""
+    with pq.ParquetFile(dataset.path / SOURCES) as file:
+        names = file.schema_arrow.names
+    return dataset.table(SOURCES, [name for name in names if not annotation_names([name])])
+
+
 def _splits(contents: Contents) -> Table:
     header, rows = contents.receipt.splits_table()
     amounts = [counts.get(f"{contents.UNIT}s", 0) for counts in contents.receipt.splits.values()]
@@ -81,12 +94,7 @@ def _classes(contents: Contents) -> list[Table]:
     splits, names = list(contents.receipt.splits), [*contents.receipt.classes, None]
     if len(names) == 1:
         return []
-    counts = np.zeros((len(names), len(splits)), int)
-    places = (
-        pc.index_in(contents.table[column], pa.array(values, pa.string())).to_numpy()
-        for column, values in (("class_name", names), ("split", splits))
-    )
-    np.add.at(counts, tuple(places), 1)
+    counts = contents.class_counts()
     totals = counts.sum(axis=1)
     shown, note = list(range(len(names) - (not totals[-1]))), ""
     if len(shown) > MOST_ROWS:
@@ -97,12 +105,22 @@ def _classes(contents: Contents) -> list[Table]:
         [
             *((-1, "(no label)") if names[number] is None else (number, names[number])),
             *counts[number].tolist(),
-            f"{totals[number] / totals.sum():.1%}",
+            f"{totals[number] / len(contents.table):.1%}",
         ]
         for number in shown
     ]
+    if totals.sum() > len(contents.table):
+        note = f"Each {contents.UNIT} counts in every class that it has. {note}".strip()
     header = ["label", "class", *splits, "share"]
     return [Table("Classes", header, rows, note, counts[shown].tolist(), folded=len(rows) > _OPEN_CLASSES)]
+
+
+def _user_columns(contents: Contents) -> list[Table]:
+    rows = contents.user_columns.summary()
+    note = (
+        f"From your tables, in {contents.FILE}. A loader gives those that you name in its columns argument."
+    )
+    return [Table(COLUMNS_TITLE, HEADER, rows, note)] if rows else []
 
 
 def _measures(contents: Contents, filtered: pa.Table | None) -> Section | None:

@@ -77,6 +77,7 @@ class Tile:
     about: str
     heading: str = ""
     lines: Sequence[str] = ()
+    caption: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Strip:
     title: str
     note: str
     tiles: Sequence[Tile]
+    caption: str = ""
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,13 @@ def typical(contents: Contents) -> Section:
         strip = Strip("", "", [Tile(jpeg_bytes(cover), f"One {contents.UNIT}")])
         return Section("A look inside", galleries=[Gallery("", "", [strip], cover.size, 1)])
     room = _GALLERY_BYTES // sum(len(shown) for _, _, shown in contents.typical)
+
+    def tile(item: Item, picture: Image.Image) -> Tile:
+        about = " · ".join(filter(None, [contents.caption(item), item["text"]]))
+        return Tile(_small(contents, picture, room), about, caption="" if contents.MOVES else item["text"])
+
     strips = [
-        Strip(
-            title, note, [Tile(_small(contents, each, room), contents.caption(item)) for item, each in shown]
-        )
+        Strip(title, note, [tile(*each) for each in shown], shown[0][0]["text"] if contents.MOVES else "")
         for title, note, shown in contents.typical
     ]
     lead = f"Typical {contents.UNIT}s, as they are stored. {contents.LEGEND}".strip()

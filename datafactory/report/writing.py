@@ -11,7 +11,7 @@ from datafactory.storage.files import write_atomically
 from datafactory.storage.layout import CARD, CARD_PAGE, CROISSANT, PREVIEW
 from datafactory.storage.receipt import Receipt, read_receipt
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same dataset gives another card."""
 
 # A digest of all that decides the card, which is called its key, and then a digest of the file itself.

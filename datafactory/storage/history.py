@@ -1,6 +1,8 @@
 """What changed between two published versions."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -12,8 +14,11 @@ from datafactory.storage.receipt import Receipt, read_receipt
 _COMPARED = {"sha256": "changed", "status": "status", "split": "moved", "label": "relabelled"}
 
 
-def changes(old: Path, new: Path) -> list[tuple[str, str, str]]:
-    """The sort of change, the setting, count or source that it concerns, and the values before and after."""
+def changes(old: Path, new: Path, annotations: Callable[[Path], Iterable[int]]) -> list[tuple[str, str, str]]:
+    """The sort of change, the setting, count or source that it concerns, and the values before and after.
+
+    `annotations` gives a hash of those of each row of a `sources.parquet`.
+    """
     before, after = _receipt(old), _receipt(new)
     found = [
         (sort, key, f"{was.get(key)} -> {now.get(key)}")
@@ -24,15 +29,17 @@ def changes(old: Path, new: Path) -> list[tuple[str, str, str]]:
         for key in was | now
         if was.get(key) != now.get(key)
     ]
-    old_sources, new_sources = _sources(old), _sources(new)
+    old_sources, new_sources = (_sources(each, annotations(each / SOURCES)) for each in (old, new))
     for key in old_sources | new_sources:
         one, other = old_sources.get(key), new_sources.get(key)
         if one is None or other is None:
-            _, status, split, _ = one or other or ()
+            _, status, split, *_ = one or other or ()
             found.append(("added" if other else "removed", key[0], split or status))
-        elif one != other:
+        elif one[:-1] == other[:-1]:
+            found += [("annotations changed", key[0], "")] * (one != other)
+        else:
             sort, was, now = next(
-                each for each in zip(_COMPARED.values(), one, other, strict=True) if each[1] != each[2]
+                each for each in zip(_COMPARED.values(), one, other, strict=False) if each[1] != each[2]
             )
             found.append(
                 (sort, key[0], f"{was!s:.12} -> {now!s:.12}" if sort == "changed" else f"{was} -> {now}")
@@ -63,12 +70,12 @@ def _receipt(folder: Path) -> Receipt:
     raise DataFactoryError(f"{folder} has lost its receipt.")
 
 
-def _sources(folder: Path) -> dict[tuple[str, int], tuple[str, ...]]:
+def _sources(folder: Path, hashes: Iterable[int]) -> dict[tuple[str, int], tuple[Any, ...]]:
     """Rows by name and occurrence, since a manifest may list a file several times."""
     columns = pq.ParquetFile(folder / SOURCES).read(["source", *_COMPARED]).to_pydict()
     seen: dict[str, int] = {}
     rows = {}
-    for name, *values in zip(*columns.values(), strict=True):
+    for name, *values in zip(*columns.values(), hashes, strict=True):
         seen[name] = seen.get(name, 0) + 1
         rows[name, seen[name]] = tuple(values)
     return rows

@@ -10,7 +10,6 @@ from datafactory import formats
 from datafactory.formats.tfrecord.records import example_pixels, image_example, write_examples
 from datafactory.images import read_examples
 from datafactory.kinds.images.published import audit
-from datafactory.kinds.images.stores import class_balance
 from datafactory.report.contents import contents_of
 from tests.images.datasets import build, fill
 from tests.images.pictures import encode, noise, save
@@ -98,7 +97,10 @@ def test_round_trip_finds_downloads_with_secrets_and_names_that_are_not_utf8(tmp
 
 
 def test_the_balance_and_the_grid_show_each_class(built):
-    assert class_balance(built.folder, ["train", "val"]) == {"a": [3, 3], "b": [2, 2]}
+    assert contents_of(built.folder).details()["Class balance"][1] == [
+        ["a", 3, 3, "60.0%"],
+        ["b", 2, 2, "40.0%"],
+    ]
     width, height = contents_of(built.folder).cover().size
     assert (width // 96, height // 96) == (6, 2)
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from datafactory.kinds.images.stores import SAMPLES, Store, class_balance, listed_stores
+from datafactory.catalog.annotations import LABELS
+from datafactory.kinds.images.stores import SAMPLES, Store, listed_stores
 from datafactory.report.contents import Contents, Details, Item
 
 _FORMAT_NAMES = {"zarr": "Zarr", "tfrecord": "TFRecords"}
@@ -39,13 +40,22 @@ class Samples(Contents):
                 if store.format == "zarr"
                 else f"height, width, depth, label int64, image_raw bytes ({height}, {width}, 3)"
             )
-        return schema
+        return self.with_annotations(schema)
 
     def usage(self) -> str:
         store, splits = max(self._stores, key=lambda store: store.format == "zarr"), self.receipt.splits
         path = str(
             self.dataset.published / store.name(max(splits, key=lambda split: splits[split]["samples"]))
         )
+        wanted = [
+            name for name in (self.user_columns.has_labels and LABELS, self.user_columns.caption) if name
+        ]
+        if store.format == "zarr" and wanted:
+            return (
+                "from datafactory.loaders import ImageDataset\n"
+                f"images = ImageDataset({path!r}, columns={wanted!r})\n"
+                f"images[0]['image'], images[0][{wanted[-1]!r}]  # the image is a uint8 tensor (3, H, W)"
+            )
         if store.format == "zarr":
             return (
                 "from datafactory.loaders import ImageDataset\n"
@@ -61,10 +71,13 @@ class Samples(Contents):
     def details(self) -> Details:
         splits, total = list(self.receipt.splits), self.receipt.counts["samples"]
         rows = [
-            [name or "(none)", *counts, f"{sum(counts) / total:.1%}"]
-            for name, counts in class_balance(self.dataset.path, splits).items()
+            [name, *counts, f"{sum(counts) / total:.1%}"]
+            for name, counts in zip(
+                [*self.receipt.classes, "(none)"], self.class_counts().tolist(), strict=True
+            )
+            if any(counts)
         ]
-        return {"Class balance": (["class name", *splits, "share of all"], rows)}
+        return {"Class balance": (["class name", *splits, "share of all"], rows)} | super().details()
 
     def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
         store, pictures = min(self._stores, key=_preference), []

@@ -1,6 +1,5 @@
 """The Zarr groups and TFRecord files of an image dataset: one for each size, format and split."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,18 +52,3 @@ def published_stores(folder: Path, config: ImagesConfig) -> list[Store]:
     table = pq.ParquetFile(folder / SAMPLES).read(["xmin", "ymin", "xmax", "ymax"])
     sides = (pc.subtract(table[f"{axis}max"], table[f"{axis}min"]) for axis in "xy")
     return stores_of(config, one_shape=all(len(side.unique()) == 1 for side in sides))
-
-
-def class_balance(folder: Path, splits: Sequence[str]) -> dict[str | None, list[int]]:
-    """For each class, in the order of their numbers, how many samples each split has. None is unlabelled."""
-    table = pq.ParquetFile(folder / SAMPLES).read(["label", "class_name", "split"], use_threads=False)
-    balance: dict[str | None, list[int]] = {}
-    for row in (
-        table.group_by(table.column_names, use_threads=False)
-        .aggregate([([], "count_all")])
-        .sort_by("label")
-        .to_pylist()
-    ):
-        counts = balance.setdefault(row["class_name"], [0] * len(splits))
-        counts[splits.index(row["split"])] = row["count_all"]
-    return balance

@@ -21,7 +21,7 @@ from datafactory.kinds.sequences.overlap import Overlaps
 from datafactory.kinds.sequences.published import DROPPED, SEGMENTS, TIMELINE
 from datafactory.kinds.sequences.segments import Rows, Segments
 from datafactory.kinds.sequences.timeline import draw_timeline
-from datafactory.report.contents import Contents, Details, Item
+from datafactory.report.contents import COLUMNS_TITLE, Contents, Details, Item
 from datafactory.report.description import MOST_ROWS, Table
 from datafactory.storage.parquet import parquet_rows
 from datafactory.storage.receipt import Receipt
@@ -76,13 +76,15 @@ class AlignedSegments(Contents):
         return f"with {some(list(self._description.modalities), 8)} aligned to {pivot or 'the labels'}"
 
     def schema(self) -> dict[str, str]:
-        return column_types(self._description)
+        return self.with_annotations(column_types(self._description))
 
     def usage(self) -> str:
         return _usage(self.dataset.published, self.receipt)
 
     def details(self) -> Details:
-        return _details(self.dataset.path, self.receipt) | tracing.details(self.dataset.path)
+        return (
+            _details(self.dataset.path, self.receipt) | tracing.details(self.dataset.path) | super().details()
+        )
 
     def figures(self) -> dict[str, object]:
         counts = self.receipt.counts
@@ -96,7 +98,7 @@ class AlignedSegments(Contents):
         return [
             Table(title, header, rows[:MOST_ROWS], f"The first {MOST_ROWS}." if len(rows) > MOST_ROWS else "")
             for title, (header, rows) in self.details().items()
-            if title != _DROPPED_TITLE
+            if title not in (_DROPPED_TITLE, COLUMNS_TITLE)
         ]
 
     def dropped(self) -> list[tuple[str, str, pa.Table]]:

@@ -33,16 +33,18 @@ class Episodes(Contents):
         )
 
     def schema(self) -> dict[str, str]:
-        return column_types(SCHEMA)
+        return self.with_annotations(column_types(SCHEMA))
 
     def usage(self) -> str:
         table = self.dataset.published / f"{next(iter(self.receipt.splits))}.lance"
         shortest = self.receipt.settings["min_episode_frames"]
         frames, padding = max(min(16, shortest // 2), 1), "" if shortest > 1 else ", pad_short=True"
+        caption = self.user_columns.caption
+        columns, shown = (f", columns=[{caption!r}]", f", clips[0][{caption!r}]") if caption else ("", "")
         return (
             "from datafactory.loaders import ClipDataset\n"
-            f"clips = ClipDataset({str(table)!r}, num_frames={frames}{padding})\n"
-            'clips[0]["frame"]  # uint8 tensor (T, 3, H, W)'
+            f"clips = ClipDataset({str(table)!r}, num_frames={frames}{padding}{columns})\n"
+            f'clips[0]["frame"]{shown}  # uint8 tensor (T, 3, H, W)'
         )
 
     def figures(self) -> dict[str, object]:
