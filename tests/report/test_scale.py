@@ -31,7 +31,7 @@ def test_the_page_stays_small_and_quick_and_still_counts_everything(tmp_path):
     skipped = number % 4 == 3
     sources = sources.assign(
         source=names,
-        sha256=[f"{each:x}".ljust(64, "-") for each in number],
+        sha256=[f"{each:016x}".ljust(64, "0") for each in number],
         reason_code=pd.Series("near_duplicate", number).where(skipped),
         label=classes[0],
         status=np.where(skipped, "skipped", "stored"),
