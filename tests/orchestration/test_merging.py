@@ -1,10 +1,18 @@
+import json
+import runpy
+from pathlib import Path
+
 import dagster as dg
 import pytest
+from dagster.components.testing import create_defs_folder_sandbox
+from PIL import Image
 
 import datafactory as df
 from datafactory.errors import ConfigError
-from datafactory.orchestration import build_defs
+from datafactory.orchestration import DatafactoryComponent, build_defs
 from tests.projects import Lab
+
+EXAMPLE = Path(__file__).parents[2] / "examples/retrain_on_change.py"
 
 
 def test_two_projects_share_a_code_location_and_an_asset_gets_their_datasets(tmp_path):
@@ -47,3 +55,56 @@ def test_two_projects_share_a_code_location_and_an_asset_gets_their_datasets(tmp
 def test_a_prefix_that_dagster_cannot_use_is_refused(lab):
     with pytest.raises(ConfigError, match="Did you mean 'my_team'"):
         build_defs(lab.file, key_prefix="my team")
+
+
+def test_the_component_finds_its_config_from_the_root_of_the_dagster_project():
+    with create_defs_folder_sandbox() as sandbox:
+        Lab(sandbox.project_root / "vision")
+        settings = {"config": "vision/datafactory.yaml", "key_prefix": "a/b"}
+        folder = sandbox.scaffold_component(DatafactoryComponent, scaffold_params=settings)
+        with sandbox.load_component_and_build_defs(folder) as (_, defs):
+            assert dg.AssetKey(["a", "b", "walks", "lance_table"]) in defs.resolve_all_asset_keys()
+
+
+def test_the_example_trains_once_for_each_version(lab, monkeypatch):
+    def add(number):
+        path = lab.folder / f"images/{'ab'[number % 2]}/{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (32, 32), number * 20).save(path)
+
+    def tick():
+        nonlocal cursor
+        result = dg.evaluate_automation_conditions(defs, instance, cursor=cursor)
+        cursor = result.cursor
+        if result.total_requested:
+            run = everything.execute_in_process(
+                instance=instance, asset_selection=[dg.AssetKey("classifier")]
+            )
+            shown = run.get_asset_materialization_events()[0].materialization.metadata
+            return shown["dataset version"].value, shown["images"].value
+        return None
+
+    def build():
+        assert defs.resolve_job_def("build_shapes").execute_in_process(instance=instance).success
+
+    shapes = {
+        "kind": "images",
+        "sources": "images",
+        "sizes": 32,
+        "splits": {"train": 1},
+        "duplicates": "ignore",
+    }
+    lab.file.write_text(json.dumps({"datasets": {"shapes": shapes}}))
+    monkeypatch.chdir(lab.folder)
+    defs, cursor = runpy.run_path(str(EXAMPLE))["defs"], None
+    everything = defs.resolve_implicit_global_asset_job_def()
+    with dg.DagsterInstance.ephemeral() as instance:
+        add(0), add(1)
+        assert tick() is None
+        build()
+        assert (tick(), tick()) == ((1, 2), None)
+        build()
+        assert tick() is None
+        add(2)
+        build(), build()
+        assert (tick(), tick()) == ((2, 3), None)
