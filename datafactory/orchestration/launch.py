@@ -2,6 +2,7 @@
 
 import sqlite3
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
@@ -24,6 +25,10 @@ def run_jobs(session: Session, names: Sequence[str]) -> Iterator[tuple[str, Resu
 
     A job also holds the dataset that its own is made from. That part is left out once it has been run.
     """
+    # Dagster's clean-up gives this harmless warning wherever an event loop is running, as in a notebook.
+    warnings.filterwarnings(
+        "ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'", RuntimeWarning, "dagster"
+    )
     defs = definitions(session.project, dg.ResourceDefinition.hardcoded_resource(session))
     try:
         with open_instance(session.project) as instance:

@@ -24,6 +24,8 @@ NOT_RUN = {"architecture.md", "object-storage.md"}
 # What each page's comments and text say of its examples, as expressions in the names that they leave.
 CLAIMS = {
     "python.md": [
+        "(tiny.version, tiny.published.name) == (1, 'tiny')",
+        "table.count_rows() == episodes['frames'][episodes['split'] == 'train'].sum()",
         "frames.shape == (darkest['frames'], darkest['h'], darkest['w'], 3)",
         "(check.name, check.passed) == ('sources_intact', True)",
     ],
@@ -45,7 +47,11 @@ CLAIMS = {
         "frames.shape == (8, 16, 3, 224, 224)",
         "(data := Data()).setup('fit') or data.state_dict()['samples'] == len(data.train_dataloader().sampler)",
     ],
-    "operating.md": ["defs.resolve_job_def('build_walks').name == 'build_walks'"],
+    "config.md": ["not enough_night(__import__('datafactory').open('data/walks'))"],
+    "dagster.md": [
+        "len(both.load_asset_value(['vision', 'walks', 'lance_table']).items) == 48",
+        "both.resolve_job_def('vision__build_walks').name != both.resolve_job_def('build_walks').name",
+    ],
     "sequences.md": [
         "batch['features']['acoustic'].shape[:2] == (max(batch['lengths']), len(batch['ids']))",
         "test.features['acoustic'].shape[:2] == test.masks['acoustic'].shape == (len(test.ids), 50)",

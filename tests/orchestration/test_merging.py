@@ -66,6 +66,7 @@ def test_the_component_finds_its_config_from_the_root_of_the_dagster_project():
             assert dg.AssetKey(["a", "b", "walks", "lance_table"]) in defs.resolve_all_asset_keys()
 
 
+@pytest.mark.slow
 def test_the_example_trains_once_for_each_version(lab, monkeypatch):
     def add(number):
         path = lab.folder / f"images/{'ab'[number % 2]}/{number}.png"
