@@ -47,6 +47,7 @@ CLAIMS = {
         "frames.shape == (8, 16, 3, 224, 224)",
         "(data := Data()).setup('fit') or data.state_dict()['samples'] == len(data.train_dataloader().sampler)",
     ],
+    "operating.md": ["patient.op_retry_policy.max_retries == 5"],
     "config.md": ["not enough_night(__import__('datafactory').open('data/walks'))"],
     "dagster.md": [
         "len(both.load_asset_value(['vision', 'walks', 'lance_table']).items) == 48",
