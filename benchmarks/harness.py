@@ -52,7 +52,7 @@ def run(command: list, cwd: Path | None = None, quiet: bool = False) -> Run:
 
 def warm(folder: Path) -> None:
     """Read every file, so that whoever is timed next reads from the page cache."""
-    for path in filter(Path.is_file, folder.rglob("*")):
+    for path in filter(Path.is_file, [folder, *folder.rglob("*")]):
         with path.open("rb") as file:
             while file.read(1 << 20):
                 pass

@@ -68,6 +68,16 @@ def photos(count: int) -> Path:
     return _folder(f"photos-{count}", count, lambda number: mosaic(number % 48))
 
 
+def photos_like_imagenet(count: int) -> Path:
+    """JPEGs of 500x375."""
+
+    @cache
+    def distinct(number: int) -> bytes:
+        return _jpeg(_patch(random.Random(number), 500).crop((0, 0, 500, 375)))
+
+    return _folder(f"imagenet-{count}", count, lambda number: distinct(number % 500))
+
+
 def thumbnails(count: int, name: str = "distinct") -> Path:
     """96x96 JPEGs that all differ: each blends three patches of real photos, shifted and mirrored."""
 

@@ -45,7 +45,8 @@ class Settings:
         try:
             return model.model_validate(data)
         except ValidationError as error:
-            if (mended := reduce(_unquoted, (each["loc"] for each in error.errors()), data)) != data:
+            mended = reduce(_unquoted, (each["loc"] for each in error.errors()), data)
+            if mended is not data and mended != data:
                 return self.validate(model, mended, place)
             raise self.explain(error, place) from None
 
