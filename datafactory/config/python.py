@@ -26,6 +26,7 @@ Check = str | Callable[["Dataset"], object]
 
 class _Common(TypedDict, total=False):
     exclude: Location | Iterable[Location]
+    classes: Location | Sequence[str] | None
     splits: Mapping[str, float]
     seed: int
     max_failed: int
