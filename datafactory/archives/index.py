@@ -12,8 +12,8 @@ import threading
 import uuid
 import zlib
 from array import array
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import accumulate
@@ -72,6 +72,18 @@ class Index(msgspec.Struct):
 
     def size_bytes(self, path: str) -> int:
         return _ROW.unpack_from(self.rows, self._row(path) * _ROW.size)[2]
+
+    def sizes_in(self, folder: str, names: Iterable[str]) -> dict[str, int]:
+        """Of those of these files that can be read. They should be neighbours in sorted order."""
+        first, stop, _ = self.folders[os.fsencode(folder)]
+        wanted = {os.fsencode(name): name for name in names}
+        start = bisect_left(range(stop), min(wanted, default=b""), first, key=self._name)
+        end = bisect_right(range(stop), max(wanted, default=b""), start, key=self._name)
+        return {
+            name: _ROW.unpack_from(self.rows, row * _ROW.size)[2]
+            for row in range(start, end)
+            if (name := wanted.get(self._name(row))) and row not in self.problems
+        }
 
     def member(self, path: str) -> Member:
         offset, stored, size, codec, crc, container, number, sha256 = _ROW.unpack_from(
@@ -146,6 +158,22 @@ def index_of(archive: str, found: os.stat_result) -> Index:
             index = _write(_index_path(folder, archive), archive, stamp)
         _loaded[archive] = index
     return index
+
+
+def is_indexed(archive: str) -> bool:
+    """Whether `index_of` would not read the archive."""
+    stamp = _stamp(os.stat(archive))
+    if not ((index := _loaded.get(archive)) and index.stamp == stamp):
+        index = _read(_index_path(_folder or _temporary_folder().name, archive))
+    if index:
+        _loaded[archive] = index
+    return bool(index and index.stamp == stamp)
+
+
+def write_index(archive: str, folder: Path) -> None:
+    """For another process to find in the folder."""
+    os.makedirs(folder, exist_ok=True)
+    _write(_index_path(str(folder), archive), archive, _stamp(os.stat(archive)))
 
 
 def forget_index(archive: str) -> None:

@@ -19,6 +19,7 @@ from datafactory.archives.members import (
     stream_sha256,
 )
 from datafactory.archives.names import inner_path, is_archive_name
+from datafactory.heartbeat import beat
 
 MOST_LEVELS = 3
 FREE_BYTES, MOST_TIMES = 1 << 30, 200
@@ -244,6 +245,7 @@ class Scan:
         )
 
     def _charge(self, size_bytes: int) -> None:
+        beat()
         self._allowed_bytes -= max(size_bytes, _MEMBER_BYTES)
         if self._allowed_bytes < 0:
             raise _TooLarge

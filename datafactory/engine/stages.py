@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from datafactory.archives.index import write_index
 from datafactory.archives.members import MemberPath, member_sha256
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
@@ -154,6 +157,14 @@ def hash_files(paths: list[str], _: Blobs) -> Iterator[bytes | Failure]:
                 yield bytes.fromhex(sha256_of(file, beat))
         except OSError as error:
             yield Failure(f"cannot be read: {error.strerror}")
+
+
+def index_archives(folder: Path, archives: list[str], _: Blobs) -> Iterator[None]:
+    """Write each one's index into the folder. It is here for the same reason as `hash_files`."""
+    for archive in archives:
+        with suppress(OSError):  # The listing meets it too, and reports it.
+            write_index(archive, folder)
+        yield None
 
 
 def run_batch(

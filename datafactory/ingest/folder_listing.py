@@ -62,12 +62,15 @@ class FolderListing:
                 continue
             prefix, shown = os.path.join(folder.path, ""), self._shown_prefix(folder)
             folders, rows = tuple(map(printable, folder.parts)), []
+            members = self._archives.rows_in(folder, names, shown) if self._archives else {}
             for name in names:
                 path = prefix + name
                 if path in left_out:
                     rows.append(self._skipped(path, *left_out.pop(path)))
                 elif self._are_lists and split_suffix(name)[1] in LIST_SUFFIXES:
                     self._add_list(path, self._relative)
+                elif name in members:
+                    rows.append(members[name])
                 elif not is_preview(
                     path, (row := found.file(shown + printable(name), path, top, folders)).size
                 ):

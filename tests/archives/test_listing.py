@@ -64,6 +64,9 @@ def stored(rows):
         ("d", "d/part1.zip/cat/1.png=cat d/part2.zip/cat/2.png=cat d/part2.zip/dog/1.png=dog"),
         ("d", "d/000.tar/1.png=d d/001.tar/2.png=d"),
         ("d/*.tar", "d/in-train-0.tar/1.png=,train d/in-train-1.tar/2.png=,train d/in-val-0.tar/3.png=,val"),
+        ("d", "d/p-train-0.tar/cat/1.png=cat,train d/p-val-0.tar/val/cat/1.png=cat,val"),
+        ("d/s-{000..001}.tar", "d/s-000.tar/cat/a/1.png=cat d/s-001.tar/dog/b/2.png=dog"),
+        ("d", "d/part1.zip/pets/cat/1.png=cat d/part2.zip/pets/dog/1.png=dog"),
         ("d/s-{08..09}.tar", "d/s-08.tar/cat/1.png=cat d/s-09.tar/dog/2.png=dog"),
         (
             "d",

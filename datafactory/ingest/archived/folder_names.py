@@ -5,7 +5,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 from datafactory.archives.names import archive_stem, is_archive_name
 from datafactory.ingest.archived.webdataset import is_shard
@@ -15,6 +14,10 @@ from datafactory.storage.bucket.address import is_bucket_url
 _NUMBERED = re.compile(r"(.*?)[-_. ]*([0-9]+)(?:[-_]of[-_][0-9]+)?")
 _PART = re.compile(r"(?:.*[^a-z])?(?:part|shard|chunk|batch|vol|volume|data|images?|videos?)", re.IGNORECASE)
 _CLASS = re.compile(r"n[0-9]{8}|(?:class|label|category)[-_. ]*[0-9]+", re.IGNORECASE)
+_ARCHIVE, _FILES = "\0", ""
+"""What ends an archive's name in a node, and what stands for the sources among a folder's children."""
+
+_Node = tuple[str, ...]
 
 
 def as_unpacked(folders: Sequence[Folder]) -> Sequence[Folder]:
@@ -25,46 +28,51 @@ def as_unpacked(folders: Sequence[Folder]) -> Sequence[Folder]:
     """
     if not any(is_archive_name(name) for folder in folders for name in folder.node):
         return folders
-    children: dict[tuple[str, ...], set[str]] = defaultdict(set)  # "" stands for the sources in a folder
-    for folder in folders:
-        for depth, name in enumerate((*folder.below, ""), 1):
-            children[folder.node[:depth]].add(name)
+    nodes = list(map(_marked, folders))
+    children: dict[_Node, set[str]] = defaultdict(set)
+    for node in nodes:
+        for depth, name in enumerate((*node[1:], _FILES), 1):
+            children[node[:depth]].add(name)
 
-    def only_child(node: tuple[str, ...]) -> str:
-        return next(iter(children[node])) if len(children[node]) == 1 else ""
+    def only_child(node: _Node) -> str:
+        return next(iter(children[node])) if len(children[node]) == 1 else _FILES
 
-    @cache
-    def names_for(node: tuple[str, ...]) -> tuple[str, ...]:
-        """What stands for a node's last name."""
-        name = posixpath.basename(node[-1])
-        if not _is_archive(path := "/".join(node)):
-            return (name,)
-        stem, child = _without_number(archive_stem(name), path), only_child(node)
-        if split_word(stem):
-            return () if split_word(child) else (stem,)
-        has_files = "" in children[node] or (child.lower() in MEDIA_FOLDERS and "" in children[*node, child])
-        return (stem,) if stem and has_files else ()
+    def name_of(node: _Node) -> str:
+        """What stands for a node's last name. It is empty if nothing does."""
+        stem = posixpath.basename(node[-1]).removesuffix(_ARCHIVE)
+        if node[-1].endswith(_ARCHIVE):
+            if split := split_word(stem):
+                return stem if split_word(only_child(node)) in (None, split) else ""
+            return stem if _FILES in children[node] else ""
+        if node[1:] and node[-2].endswith(_ARCHIVE) and only_child(node[:-1]) and name_of(node[:-1]):
+            return stem if _FILES in children[node] and not split_word(stem) else ""  # `train.zip/pets/cat/`
+        return stem
 
-    def unpacked(folder: Folder) -> Folder:
-        node, top = folder.node, 1
-        if is_bucket_url(folder.listed):
+    def unpacked(folder: Folder, node: _Node) -> Folder:
+        if not any(name.endswith(_ARCHIVE) for name in node):
             return folder
-        while _is_archive("/".join((*node[:top], only_child(node[:top])))):
+        names, top = [name_of(node[:depth]) for depth in range(1, len(node) + 1)], 1
+        while only_child(node[:top]).endswith(_ARCHIVE):
             top += 1
-        if _is_archive("/".join(node[:top])) and (wrapper := only_child(node[:top])):
-            is_class = bool(names_for(node[:top])) and "" in children[*node[:top], wrapper]
-            top += not (is_class or wrapper.lower() in MEDIA_FOLDERS)
-        names = [names_for(node[:depth]) for depth in range(1, len(node) + 1)]
-        if top > 1 and names[top - 2] and _is_archive("/".join(node[: top - 1])):
-            names[top - 1] = ()  # `train.zip/pets/` is `train/`.
-        listed = posixpath.join(posixpath.dirname(node[0]), *(each for own in names[:top] for each in own))
-        return folder._replace(listed=listed, below=tuple(each for own in names[top:] for each in own))
+        if node[top - 1].endswith(_ARCHIVE) and only_child(node[:top]) and not names[top - 1]:
+            top += 1
+        listed = posixpath.join(posixpath.dirname(node[0]), *filter(None, names[:top]))
+        return folder._replace(listed=listed, below=tuple(filter(None, names[top:])))
 
-    return list(map(unpacked, folders))
+    return list(map(unpacked, folders, nodes))
 
 
-def _is_archive(path: str) -> bool:
-    return is_archive_name(path) and not os.path.isdir(path)
+def _marked(folder: Folder) -> _Node:
+    """The node without `MEDIA_FOLDERS`, and with each archive as its stem and `_ARCHIVE`. So numbered parts are one."""
+    marked = []
+    for depth, name in enumerate(folder.node, 1):
+        path = "/".join(folder.node[:depth])
+        if is_archive_name(name) and not os.path.isdir(path) and not is_bucket_url(path):
+            parent, stem = posixpath.split(archive_stem(name))
+            marked.append(posixpath.join(parent, _without_number(stem, path)) + _ARCHIVE)
+        elif depth == 1 or name.lower() not in MEDIA_FOLDERS:
+            marked.append(name)
+    return tuple(marked)
 
 
 def _without_number(stem: str, path: str) -> str:

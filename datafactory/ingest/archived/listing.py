@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, takewhile
 
 from datafactory import archives
 from datafactory.archives.names import ARCHIVE_IN_PATH
@@ -11,9 +11,10 @@ from datafactory.archives.scanning import Omission
 from datafactory.catalog.reasons import Reason
 from datafactory.errors import ConfigError
 from datafactory.formatting import printable
+from datafactory.ingest.archived.indexing import index_ahead
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import Folder, FolderId, holds_file
-from datafactory.ingest.globs import Glob
+from datafactory.ingest.globs import Glob, absolute
 from datafactory.ingest.listed import Listed
 from datafactory.ingest.own_output import is_dataset, is_preview
 from datafactory.media.suffixes import IMAGE_SUFFIXES, is_hidden, split_suffix
@@ -41,6 +42,16 @@ def numbered_range(entry: str) -> Iterator[str] | None:
         return None
     numbers = range(int(match[1]), int(match[2]) + 1)
     return (f"{entry[: match.start()]}{number:0{len(match[1])}}{entry[match.end() :]}" for number in numbers)
+
+
+def index_entries(entries: Iterable[str], start: str) -> None:
+    """Index the archives that these entries name, all at once."""
+    named = (
+        takewhile(bool, (archive_of(absolute(each, start)) for each in numbered_range(entry) or [entry]))
+        for entry in entries
+        if not scheme_of(entry)
+    )
+    index_ahead(dict.fromkeys(filter(None, chain.from_iterable(named))))
 
 
 def refuse_remote_archive(entry: str, origin: str) -> None:
@@ -90,7 +101,20 @@ class ArchiveListing:
                 continue
             if not self._found.excluded(path, self._top) and archives.is_file(path):
                 chosen[name] = self._entered[path] = None
+        index_ahead(filter(os.path.isfile, (os.path.join(folder.path, name) for name in chosen)))
         return chosen
+
+    def rows_in(self, folder: Folder, names: list[str], shown: str) -> dict[str, Listed]:
+        """If the folder is in an archive, the rows of its readable files, as `Collector.file` would make them singly."""
+        if not (inside := archives.find(folder.path)):
+            return {}
+        index, folders, rows = inside[0], tuple(map(printable, folder.parts)), {}
+        for name, size_bytes in index.sizes_in(inside[1], names).items():
+            if not self._found.excluded(path := f"{folder.path}{os.sep}{name}", self._top):
+                rows[name] = Listed(
+                    shown + printable(name), path, None, size_bytes, *index.stamp[1:], folders
+                )
+        return rows
 
     def omitted(self) -> list[Listed]:
         """After the walk, a row for each damaged archive, and for each source that has no usable name."""
