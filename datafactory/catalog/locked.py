@@ -78,6 +78,22 @@ def _redacted(value: Any) -> Any:
     return public_url(value) if isinstance(value, str) and "://" in value else value
 
 
+def changed_settings(earlier: Mapping[str, Any], config: DatasetConfig) -> Iterator[tuple[str, Any, Any]]:
+    """The dotted name, the earlier value and the config's value of each setting that differs from a receipt's."""
+
+    def changes(prefix: str, before: Any, now: Any, chosen: Any) -> Iterator[tuple[str, Any, Any]]:
+        for key in {**before, **now}:
+            old, new = before.get(key), now.get(key)
+            if key == "splits" and not prefix:
+                yield from [(key, old, new)] * (list(old.items()) != list(new.items()))
+            elif isinstance(old, dict) and isinstance(new, dict):
+                yield from changes(f"{prefix}{key}.", old, new, chosen.get(key) or {})
+            elif old != new and (key in before or key in chosen):  # A later release may add a setting.
+                yield f"{prefix}{key}", old, new
+
+    return changes("", earlier, public_settings(config), public_settings(config, defaults=False))
+
+
 def _setting_differences(entry: Entry, config: DatasetConfig) -> Iterator[str]:
     """A setting that a later release added is pinned at its default."""
     chosen = public_settings(config, defaults=False)

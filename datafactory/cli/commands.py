@@ -137,6 +137,17 @@ def plan(names: tuple[str, ...], workers: int | None, cluster: str | None) -> No
 
 
 @main.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@config_option
+def status(names: tuple[str, ...], as_json: bool) -> None:
+    """Show what is out of date and why, without building."""
+    from datafactory.cli.status import run
+
+    run(names, as_json)
+
+
+@main.command()
 @click.argument("target", metavar="NAME or PATH")
 @click.option("--diff", nargs=2, type=int, metavar="OLD NEW", help="Show what changed between two versions.")
 @config_option

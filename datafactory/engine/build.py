@@ -55,7 +55,17 @@ class Results:
         return (each if isinstance(each, Failure) else decode(each) for each in self.encoded)
 
 
-class Build:
+class Scope:
+    """One dataset of a project. It is enough for asking whether a record is out of date, which takes no lock."""
+
+    def __init__(self, project: Project, name: str, locked: bool = False) -> None:
+        self.project, self.name = project, name
+        self.config: Any = project.datasets[name]
+        self.locked = locked
+        """Whether to build exactly what the lock file pins, or fail."""
+
+
+class Build(Scope):
     """Lives while the dataset's lock is held."""
 
     publisher: Publisher
@@ -63,10 +73,8 @@ class Build:
     def __init__(
         self, project: Project, name: str, dispatcher: Dispatcher, tell: Listener, locked: bool = False
     ) -> None:
-        self.project, self.name, self.tell = project, name, tell
-        self.config: Any = project.datasets[name]
-        self.locked = locked
-        """Whether to build exactly what the lock file pins, or fail."""
+        super().__init__(project, name, locked)
+        self.tell = tell
         self.layout = Layout(project.root)
         keep_indexes_in(self.layout.archives)
         self.scratch = self.layout.scratch(name)

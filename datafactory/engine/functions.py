@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ class UserFunction:
     def find(cls, reference: str, base: Path, setting: str) -> "UserFunction":
         """Load it once, to report a mistake under the name of the `setting`."""
         try:
-            file = _local_file(reference, base) or _namespace(reference, base, "").get("__file__")
-            function = cls(reference, _code_sha256(Path(file), base) if file else "", base)
+            file = _file_of(reference, base)
+            function = cls(reference, _code_sha256(file, base) if file else "", base)
             found = _namespace(reference, base, function.sha256).get(function.__name__)
         except Exception as error:
             raise ConfigError(
@@ -43,6 +44,28 @@ class UserFunction:
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         return _namespace(self.reference, self.base, self.sha256)[self.__name__](*arguments, **options)
+
+
+def code_hash(reference: str, base: Path) -> str:
+    """`UserFunction.sha256`, without running the function's file. Empty if there is none that parses."""
+    try:
+        file = _file_of(reference, base)
+        return _code_sha256(file, base) if file else ""
+    except Exception:  # Finding a module imports its packages. `UserFunction.find` reports what they raise.
+        return ""
+
+
+def _file_of(reference: str, base: Path) -> Path | None:
+    if file := _local_file(reference, base):
+        return file
+    _add_to_path(base)
+    spec = find_spec(reference.rpartition(":")[0])
+    return Path(spec.origin) if spec and spec.has_location and spec.origin else None
+
+
+def _add_to_path(base: Path) -> None:
+    if str(base) not in sys.path:
+        sys.path.append(str(base))
 
 
 def _local_file(reference: str, base: Path) -> Path | None:
@@ -75,8 +98,7 @@ def _imported_files(file: Path, base: Path) -> Iterator[Path]:
 @cache
 def _namespace(reference: str, base: Path, sha256: str) -> dict[str, Any]:
     """A file beside the config is run afresh for each content that it has. Other modules are imported."""
-    if str(base) not in sys.path:
-        sys.path.append(str(base))
+    _add_to_path(base)
     file = _local_file(reference, base)
     if (
         file and sha256 and _code_sha256(file, base) != sha256

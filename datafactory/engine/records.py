@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,8 +15,16 @@ from datafactory.storage.cache import cache_key
 from datafactory.storage.files import remove, replace, sha256_of
 from datafactory.storage.layout import Layout
 
-FORMAT = 1
+FORMAT = 2
 _SUMMARY, _KEYS, _WORK = "record.json", "cache-keys", "work"
+
+
+class Origin(NamedTuple):
+    """What a record is made from. See `Summary`."""
+
+    key: str
+    inputs: dict[str, str]
+    code: dict[str, str]
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -25,6 +33,10 @@ class Summary(msgspec.Struct, frozen=True):
     datafactory_format: int
     key: str
     """Of the step's inputs, settings and code."""
+    inputs: dict[str, str]
+    """The fingerprint of each input."""
+    code: dict[str, str]
+    """See `Step.code`."""
     fingerprint: str
     """Of the key and the output. It is the asset's data version."""
     files: dict[str, str]
@@ -55,7 +67,7 @@ class Record:
 
     @classmethod
     def write(
-        cls, folder: Path, draft: Path, key: str, output: Output, cache_keys: Iterable[bytes]
+        cls, folder: Path, draft: Path, origin: Origin, output: Output, cache_keys: Iterable[bytes]
     ) -> "Record":
         """Write into `draft`, and then replace `folder` in one step. This empties `output.tables`."""
         remove(draft)
@@ -73,8 +85,8 @@ class Record:
         facts = {name: value for name, value in output.facts.items() if name not in output.local}
         summary = Summary(
             datafactory_format=FORMAT,
-            key=key,
-            fingerprint=cache_key(key, tables, facts).hex(),
+            **origin._asdict(),
+            fingerprint=cache_key(origin.key, tables, facts).hex(),
             files=files,
             facts=output.facts,
             blobs=sorted(output.blobs),

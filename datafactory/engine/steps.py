@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from datafactory.config import DatasetConfig, Project
 from datafactory.storage.blobs import Blob
+from datafactory.storage.cache import cache_key
 
 if TYPE_CHECKING:
-    from datafactory.engine.build import Build
+    from datafactory.engine.build import Build, Scope
     from datafactory.engine.records import Record
     from datafactory.ingest.listed import Listing
 
@@ -53,20 +54,28 @@ class Step:
     """Earlier steps of the same dataset."""
     settings: object = None
     """The step's version, and the settings that affect its output. Anything that msgspec encodes."""
-    code: Callable[["Build"], Mapping[str, str]] = lambda _: {}
-    """The hash of each of the user's functions and models that it runs, by the name that the config has for it."""
+    uses: Collection[str] = ()
+    """The names of the config's settings that its page shows, besides those of its inputs."""
+    code: Callable[["Scope"], Mapping[str, str]] = lambda _: {}
+    """The `code_hash` of each of the user's functions that it runs, by the name that the config has for it."""
+    reads: Mapping[str, Callable[["Scope", "Record"], bool]] = field(default_factory=dict)
+    """What else it reads, such as "a model", and whether that is as it was when the record was made."""
     is_current: Callable[["Build", "Record"], bool] = lambda *_: True
-    """Whether what it reads besides its inputs is still as it was when the record was made."""
+    """For the first and the last step: whether the sources, or the published files, are as recorded."""
     observes: bool = False
     """Whether it looks at the user's sources. Later steps take its record without asking `is_current`."""
     plans: bool = True
     """Whether `plan` runs it. The last one that it runs has the table `sources`."""
     upstream: tuple[tuple[str, str], ...] = ()
-    """The dataset and the name of each step of another dataset that it follows. `is_current` must cover them."""
+    """The dataset and the name of each step of another dataset that it follows. `reads` must cover them."""
     publishes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For the last step: each published asset's name, with its description and its technology."""
     technology: str = "python"
     """The label on its asset in the UI."""
+
+    def key(self, code: Mapping[str, str], inputs: Sequence[str]) -> str:
+        """Equal for as long as the step would give the same, given the identity of each input."""
+        return cache_key(self.name, self.settings, dict(code), list(inputs)).hex()
 
 
 @dataclass(frozen=True)

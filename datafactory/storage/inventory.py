@@ -18,6 +18,7 @@ from datafactory.storage.files import (
     write_atomically,
 )
 from datafactory.storage.layout import FILES, RECEIPT
+from datafactory.storage.receipt import Receipt
 from datafactory.storage.remote.inventory import damaged_objects
 
 Row = tuple[str, int, int, str]
@@ -54,6 +55,11 @@ def rows_or_none(folder: Path) -> list[Row] | None:
         return read_inventory(folder)
     except (OSError, ValueError, pa.ArrowException):
         return None
+
+
+def missing_outputs(folder: Path, receipt: Receipt) -> list[str]:
+    """The published files, tables and stores that are gone as a whole."""
+    return [output for output in receipt.outputs if not (folder / output).exists()]
 
 
 def output_of(name: str) -> str:

@@ -28,7 +28,7 @@ class Chain:
         self.runner, self.reported = Runner(self.open_build(), steps), []
         self.runner.build.planned = planned
         self.record = (
-            self.runner.run(name, lambda step, _: self.reported.append(step.name))
+            self.runner.run(name, lambda step, _, is_new: self.reported.extend([step.name] * is_new))
             if name
             else self.runner.run_all()
         )
@@ -76,7 +76,7 @@ def test_other_settings_code_or_outside_state_run_a_step_again(chain):
     assert chain.run("total") == ["scaled", "total"] and chain.record.facts == {"sum": 6}
     chain.changes = {"code": lambda _: {"mine:scale": "edited"}}
     assert chain.run("total") == ["scaled", "total"]
-    chain.changes["is_current"] = lambda *_: False
+    chain.changes["reads"] = {"a model": lambda *_: False}
     assert chain.run("total") == ["scaled"], "it gave the same, so nothing after it runs"
 
 

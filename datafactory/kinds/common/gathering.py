@@ -16,12 +16,14 @@ from datafactory.engine.records import Record
 from datafactory.engine.steps import COMPUTED, MOST_SHOWN_ROWS, REUSED, Output, Step, excerpt
 from datafactory.formatting import some
 from datafactory.ingest.class_file import fixed_classes
+from datafactory.ingest.changes import LISTED, snapshot
 from datafactory.ingest.globs import Exclusions
 from datafactory.ingest.inputs import require_folders_not_emptied
 from datafactory.ingest.listed import Listing
 from datafactory.storage.layout import SOURCES
 
 Gather = Callable[[Build, pa.Table], tuple[pa.Table, pa.Table]]
+_USES = ("sources", "exclude", "labels", "boxes", "modalities", "folds", "recipe", "mirror")
 
 
 def gathering_step(
@@ -55,9 +57,9 @@ def gathering_step(
             require_same(build.project, build.name, sources, classes=classes and classes[0])
         unmatched = _unmatched(build, listing, sources)
         return Output(
-            tables={"sources": sources, "files": files},
+            tables={"sources": sources, "files": files, LISTED: snapshot(listing.table)},
             facts={"listing": _local_digest(listing.table), "columns": listing.notes, "classes": classes},
-            local=("files", "listing"),
+            local=("files", LISTED, "listing"),
             notes=[f"`exclude` has patterns that match nothing: {some(unmatched, 10)}"] * bool(unmatched)
             + listing.notes,
             shown=_shown(sources)
@@ -66,7 +68,14 @@ def gathering_step(
         )
 
     return Step(
-        name, description, run, settings=settings, is_current=is_current, observes=True, technology="file"
+        name,
+        description,
+        run,
+        settings=settings,
+        uses=_USES,
+        is_current=is_current,
+        observes=True,
+        technology="file",
     )
 
 

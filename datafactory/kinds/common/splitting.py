@@ -19,7 +19,7 @@ from datafactory.catalog.placement import NO_LINKS
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored, names
 from datafactory.config.curation import CuratedConfig
-from datafactory.engine.build import Build
+from datafactory.engine.build import Build, Scope
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, Step, excerpt
 from datafactory.formatting import some
@@ -35,10 +35,14 @@ def history_facts(build: Build, ledger: Ledger) -> dict[str, Any]:
     return {"classes": ledger.classes, "ledger": ledger.digest(build.config), "history": before}
 
 
-def history_is_unchanged(build: Build, record: Record) -> bool:
+def _history_is_unchanged(scope: Scope, record: Record) -> bool:
     """Whether the history is still what the step read, or is what it made of that."""
-    now = history_digests(build.project, build.name, build.locked)
+    now = history_digests(scope.project, scope.name, scope.locked)
     return now in (record.facts["history"], [record.facts["ledger"]])
+
+
+READS_HISTORY = {"the splits or classes in the lock file or the published ledger": _history_is_unchanged}
+"""`Step.reads` for a step that has `history_facts`."""
 
 
 def curating_step(
@@ -103,12 +107,11 @@ def curating_step(
         config.model_dump(mode="json", include={"seed", "filter", "duplicates"}),
         list(config.splits.items()),
     )
+    uses = ("splits", "seed", "filter", "duplicates", "classes")
     description = (
         "What is stored, and in which split: after the filter, near-duplicates and earlier versions' splits."
     )
-    return Step(
-        "splits", description, run, (decoded,), settings, is_current=history_is_unchanged, plans=False
-    )
+    return Step("splits", description, run, (decoded,), settings, uses, reads=READS_HISTORY, plans=False)
 
 
 def split_slices(record: Record) -> Mapping[str, slice]:

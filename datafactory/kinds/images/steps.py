@@ -13,6 +13,7 @@ from datafactory.catalog.columns import Rows
 from datafactory.catalog.duplicates.neighbours import STILLS
 from datafactory.catalog.locked import public_settings
 from datafactory.config import Project
+from datafactory.config.curation import CuratedConfig
 from datafactory.config.images import ImagesConfig
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
@@ -58,6 +59,7 @@ def steps(project: Project, name: str) -> list[Step]:
             decode_samples,
             ("raw_images",),
             (rendering.VERSION, Recipe.of(config), config.splits),
+            uses=(*type(config).model_fields.keys() - {*CuratedConfig.model_fields, "formats"}, "splits"),
         ),
         curating_step(config, "samples", _find_links, _hashes, REGION, _count),
         publishing_step(

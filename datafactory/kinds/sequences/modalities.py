@@ -1,7 +1,7 @@
 """The step of one modality, or of the labels: a cached track for each video, on the pivot's rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,8 @@ from datafactory.catalog.columns import equals, to_hex
 from datafactory.catalog.reasons import Reason
 from datafactory.config.extraction import Custom, WordVectors
 from datafactory.config.sequences import REDUCERS, SequencesConfig
-from datafactory.engine.build import NOT_COMPUTED, Build
-from datafactory.engine.functions import UserFunction
+from datafactory.engine.build import NOT_COMPUTED, Build, Scope
+from datafactory.engine.functions import UserFunction, code_hash
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem
 from datafactory.engine.steps import Output, excerpt
@@ -102,18 +102,18 @@ def aligner_of(build: Build, only: str | None = None) -> Aligner:
     )
 
 
-def function_hashes(name: str, build: Build) -> dict[str, str]:
+def function_hashes(name: str, scope: Scope) -> dict[str, str]:
     """Of the user's functions that extract or collapse this modality."""
-    functions = [each for each in _reducers(build, name) if isinstance(each, UserFunction)]
-    if isinstance(settings := build.config.modalities.get(name), Custom):
-        functions.append(UserFunction.find(settings.extract, build.project.base, name))
-    return {each.reference: each.sha256 for each in functions}
+    references = [each for each in _reducer_names(scope.config, name) if each not in REDUCERS]
+    if isinstance(settings := scope.config.modalities.get(name), Custom):
+        references.append(settings.extract)
+    return {each: code_hash(each, scope.project.base) for each in references}
 
 
-def models_are_unchanged(build: Build, record: Record) -> bool:
+def models_are_unchanged(scope: Scope, record: Record) -> bool:
     """Models are no part of `Step.code`, since one that no video needs must not be looked for."""
     return all(
-        (model := find_model(name, build.project.path(name), download=False)) and model.content == content
+        (model := find_model(name, scope.project.path(name), download=False)) and model.content == content
         for name, content in record.facts["models"].items()
     )
 
@@ -202,8 +202,12 @@ def _is_row_for_row(config: SequencesConfig, name: str) -> bool:
 def _reducers(build: Build, name: str) -> list[Reducer]:
     return [
         each if each in REDUCERS else UserFunction.find(each, build.project.base, "collapse")
-        for each in (() if name in (LABELS, build.config.pivot) else build.config.reducers(name))
+        for each in _reducer_names(build.config, name)
     ]
+
+
+def _reducer_names(config: SequencesConfig, name: str) -> Sequence[str]:
+    return () if name in (LABELS, config.pivot) else config.reducers(name)
 
 
 def _from_files(build: Build, name: str, selected: Record, files: pa.Table) -> Iterator[_Input]:

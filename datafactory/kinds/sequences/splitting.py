@@ -24,7 +24,7 @@ from datafactory.errors import DataFactoryError
 from datafactory.formats.csd.entries import decode
 from datafactory.formatting import some
 from datafactory.ingest.class_file import fixed_classes
-from datafactory.kinds.common.splitting import history_facts, history_is_unchanged
+from datafactory.kinds.common.splitting import history_facts
 from datafactory.kinds.sequences.alignment import missing_from
 from datafactory.kinds.sequences.extraction.footage import (
     published_splits,
@@ -118,12 +118,6 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
             "splits": excerpt(pa.table({"split": names, "videos": [sizes[name] for name in names]})),
             "left out": excerpt(dropped_table(dropped).drop_columns("row")),
         },
-    )
-
-
-def splits_are_current(build: Build, record: Record) -> bool:
-    return history_is_unchanged(build, record) and record.facts["upstream"] == version_identity(
-        published_videos(build)
     )
 
 

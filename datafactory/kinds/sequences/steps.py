@@ -21,6 +21,7 @@ from datafactory.engine.steps import Kind, Output, Step
 from datafactory.ingest.listed import Listing
 from datafactory.kinds.common.gathering import gathering_step
 from datafactory.kinds.common.publishing import publishing_step
+from datafactory.kinds.common.splitting import READS_HISTORY
 from datafactory.kinds.sequences import demo, starter, tasks
 from datafactory.kinds.sequences.extraction import demo as extraction_demo
 from datafactory.kinds.sequences.extraction import footage, stages
@@ -35,7 +36,7 @@ from datafactory.kinds.sequences.modalities import (
 from datafactory.kinds.sequences.output import write_version
 from datafactory.kinds.sequences.segments import LABELS
 from datafactory.kinds.sequences.selection import select_videos, sequence_names
-from datafactory.kinds.sequences.splitting import decide_splits, splits_are_current
+from datafactory.kinds.sequences.splitting import decide_splits
 from datafactory.kinds.video import episodes
 from datafactory.storage.blobs import blob_bytes
 
@@ -85,7 +86,8 @@ def steps(project: Project, name: str) -> list[Step]:
             decide_splits,
             (_VIDEOS, *names),
             (_VERSION, list(config.splits.items()), config.seed),
-            is_current=splits_are_current,
+            uses=("splits", "seed"),
+            reads={f"the published version of {videos}": footage.follows_published, **READS_HISTORY},
             upstream=table,
         ),
         replace(
@@ -130,9 +132,7 @@ def _gathering_step(project: Project, name: str) -> Step:
         return output
 
     def is_current(build: Build, record: Record) -> bool:
-        return record.facts["upstream"] == footage.version_identity(
-            footage.published_videos(build)
-        ) and step.is_current(build, record)
+        return footage.follows_published(build, record) and step.is_current(build, record)
 
     settings = (
         _VERSION,
@@ -173,8 +173,9 @@ def _modality_step(config: SequencesConfig, name: str, decoding: object) -> Step
         partial(align_modality, name),
         (_SOURCES, _VIDEOS, *dict.fromkeys(filter(None, earlier))),
         settings,
+        uses=("pivot", "collapse", "non_finite", "tolerance_seconds"),
         code=partial(function_hashes, name),
-        is_current=models_are_unchanged,
+        reads={"a model": models_are_unchanged},
         upstream=((extracted.dataset, "raw_videos"),) if extracted else (),
     )
 

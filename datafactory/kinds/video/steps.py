@@ -59,6 +59,7 @@ def steps(project: Project, name: str) -> list[Step]:
             episodes.decode_episodes,
             ("raw_videos",),
             (episodes.VERSION, config.model_dump(include=_DECODING), config.splits),
+            uses=(*_DECODING, "splits"),
         ),
         curating_step(config, "episodes", find_links, source_hashes, [*PLACES, "frames"], _count),
         publishing_step(

@@ -21,7 +21,8 @@ from datafactory.config.extraction import Words
 from datafactory.config.sequences import SequencesConfig, download_needs
 from datafactory.config.video import VideoConfig
 from datafactory.dataset import Dataset
-from datafactory.engine.build import Build
+from datafactory.engine.build import Build, Scope
+from datafactory.engine.records import Record
 from datafactory.engine.stages import SourceFile
 from datafactory.errors import BadInput
 from datafactory.ingest.download.captions import downloaded_captions
@@ -84,14 +85,19 @@ class Video:
             yield from (((start, end), self.clip(*edges)) for edges in pairwise([start, *inner, end]))
 
 
-def published_videos(build: Build) -> Dataset | None:
+def published_videos(scope: Scope) -> Dataset | None:
     """The newest version of the video dataset that this one is made from, if any. Reading it needs no lock."""
-    folder = published_folder(build.project, name) if (name := build.config.upstream) else None
+    folder = published_folder(scope.project, name) if (name := scope.config.upstream) else None
     return dataset.open(folder) if folder and read_receipt(folder) else None
 
 
 def version_identity(published: Dataset | None) -> str | None:
     return f"{published.version} {published.receipt.fingerprint}" if published else None
+
+
+def follows_published(scope: Scope, record: Record) -> bool:
+    """Whether the record's fact `upstream` is the version of the video dataset that is published."""
+    return record.facts["upstream"] == version_identity(published_videos(scope))
 
 
 def published_sources(published: Dataset) -> list[dict[str, Any]]:
