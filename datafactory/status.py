@@ -105,14 +105,15 @@ def _settings(scope: Scope, receipt: Receipt) -> Iterator[str]:
 
 
 def _code(scope: Scope, steps: Sequence[Step], records: Mapping[str, Record]) -> list[str]:
-    edited = {
-        reference
-        for step in steps
-        if step.name in records
-        for reference, sha256 in step.code(scope).items()
-        if records[step.name].summary.code.get(reference, sha256) != sha256
-    }
-    return [f"the code of {reference} has changed" for reference in sorted(edited)]
+    reasons = []
+    for step in (each for each in steps if each.name in records):
+        recorded = records[step.name].summary.code
+        for reference, sha256 in step.code(scope).items():
+            if reference not in recorded:
+                reasons.append(f"{reference} has not run yet")
+            elif recorded[reference] != sha256:
+                reasons.append(f"the code of {reference} has changed")
+    return list(dict.fromkeys(reasons))
 
 
 def _sources(changes: SourceChanges) -> Iterator[str]:

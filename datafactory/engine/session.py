@@ -145,7 +145,8 @@ class Session:
         build.publisher = publisher_for(build)
         build.publisher.claim()
         steps = kind_of(build.config).steps(self.project, name)
-        steps[-1].code(build)  # A check that does not load is reported before any work.
+        for step in steps:
+            step.validate(build)
         return Runner(build, steps)
 
     def _cluster_pool(self, address: str, most_cores: int | None) -> Workers | None:

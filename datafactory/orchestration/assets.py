@@ -3,68 +3,74 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from datafactory.config import Project
-from datafactory.dataset import open as open_dataset
-from datafactory.dataset import run_checks
 from datafactory.engine.progress import ProgressLines
 from datafactory.engine.records import Record
 from datafactory.engine.runner import Runner
-from datafactory.engine.steps import Step, kind_of
+from datafactory.engine.session import Outcome
+from datafactory.engine.steps import Step
 from datafactory.errors import DataFactoryError, Outage
-from datafactory.kinds.common.user_checks import all_checks, run_user_checks
-from datafactory.orchestration import metadata
+from datafactory.kinds.common.user_checks import all_checks
+from datafactory.orchestration import checks, columns, metadata
 from datafactory.orchestration.automation import freshness_policy
+from datafactory.orchestration.lineage import CARD, Lineage, is_left_out, report
 from datafactory.orchestration.names import UNPREFIXED, Names
+from datafactory.orchestration.observing import gathered_observations
 from datafactory.orchestration.resources import RESOURCE, loadable, session_of
+from datafactory.report.contents import contents_of
 from datafactory.report.writing import write_card
-from datafactory.storage.layout import CARD_PAGE, CARDS_URL, PREVIEW, published_folder
-from datafactory.storage.receipt import Check, Receipt, read_receipt
+from datafactory.storage.layout import CARDS_URL, PREVIEW
 
-_DATA_VERSION_TAG = "dagster/data_version"
+Context = dg.AssetExecutionContext
 
 
 def dataset_assets(project: Project, name: str, names: Names = UNPREFIXED) -> list[dg.AssetsDefinition]:
-    *steps, last = kind_of(project.datasets[name]).steps(project, name)
+    """Those that a build materializes. The first of them depends on `observing.inputs_asset`."""
     assets = _Assets(project, name, names)
-    return [*map(assets.step, steps), assets.publishing(last), assets.card(list(last.publishes))]
+    *steps, last = assets.lineage.steps
+    return [*map(assets.step, steps), assets.publishing(last), assets.card(last)]
 
 
-@dataclass(frozen=True)
 class _Assets:
-    project: Project
-    name: str
-    names: Names
+    def __init__(self, project: Project, name: str, names: Names) -> None:
+        self.project, self.name, self.names = project, name, names
+        self.lineage = Lineage(project, name, names)
 
     def step(self, step: Step) -> dg.AssetsDefinition:
         """Failed sources do not fail the asset: the check `no_failures` judges them."""
-        spec = self._spec(step.name, step.description, step.technology, self._deps(step))
+        spec = self._spec(step.name, step.name, step.description, step.technology, self.lineage.deps(step))
 
         @dg.multi_asset(specs=[spec], **self._op(step.name))
         def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
             with self._runner(context) as runner:
                 record = self._run(context, runner, step)
-            shown = metadata.shown(record.summary.shown, is_reused=step.name not in runner.made)
-            return dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(record.fingerprint))
+                return dg.MaterializeResult(
+                    metadata=_step_page(runner, step, is_reused=step.name not in runner.made),
+                    data_version=dg.DataVersion(record.fingerprint),
+                    tags=self.lineage.step_tags(context.instance, step, record, record.fingerprint),
+                )
 
         return body
 
     def publishing(self, step: Step) -> dg.AssetsDefinition:
         """Assets that are staged, audited and published together. The checks belong to the first."""
-        config = self.project.datasets[self.name]
+        config, deps = self.project.datasets[self.name], self.lineage.deps(step)
+        why = f"When it is unsynced, `{self.lineage.inputs_key.to_user_string()}` says why."
         specs = [
             self._spec(
-                asset, description, technology, self._deps(step), freshness_policy=freshness_policy(config)
+                asset, step.name, f"{text} {why}", technology, deps, freshness_policy=freshness_policy(config)
             )
-            for asset, (description, technology) in step.publishes.items()
+            for asset, (text, technology) in step.publishes.items()
         ]
         specs = [loadable(spec, self.project, self.name) for spec in specs]
+        checked = specs[0].key
         check_specs = [
-            dg.AssetCheckSpec(check, asset=specs[0].key, description=description, blocking=True)
+            dg.AssetCheckSpec(check, asset=checked, description=description, blocking=True)
             for check, description in all_checks(config).items()
         ]
 
@@ -73,80 +79,118 @@ class _Assets:
             context: dg.AssetExecutionContext,
         ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
             if not context.selected_asset_keys:
-                yield from _results(context, self._check_published())
+                selected = {key.name for key in context.selected_asset_check_keys}
+                results = checks.audit(self.project, self.name, step, checked)
+                yield from (result for result in results if result.check_name in selected)
                 return
             with self._runner(context) as runner:
+                if (
+                    context.retry_number
+                ):  # Sources whose host was away are tried again only by the first step.
+                    first = self.lineage.steps[0]
+                    self._report(context, runner, first, self._run(context, runner, first), is_new=True)
                 self._run(context, runner, step)
             outcome = session_of(context, self.project).results[self.name].outcome
             assert outcome
             receipt = outcome.receipt
             if not outcome.published:
-                yield from _results(context, receipt.checks, receipt)
-                reasons = " ".join(
-                    f"{check.name}: {check.detail}" for check in receipt.checks if not check.passed
+                yield from checks.results(checked, receipt, receipt.checks, "a build that was not published")
+                failed = (f"{check.name}: {check.detail}" for check in receipt.checks if not check.passed)
+                raise dg.Failure(
+                    f"{self.name} was not published. {' '.join(failed)}", allow_retries=outcome.outage
                 )
-                raise dg.Failure(f"{self.name} was not published. {reasons}", allow_retries=outcome.outage)
-            shown = metadata.published(runner.build.publisher.folder, outcome)
-            for spec in specs:
-                if spec.key in context.selected_asset_keys:
-                    version = dg.DataVersion(receipt.fingerprint)
-                    yield dg.MaterializeResult(asset_key=spec.key, metadata=shown, data_version=version)
-            yield from _results(context, receipt.checks, receipt)
+            yield from self._published(context, runner, step, outcome)
+            yield from checks.results(checked, receipt, receipt.checks, f"version {receipt.version}")
+            self._follow_with_card(context, outcome)
 
         return body
 
-    def card(self, published: Sequence[str]) -> dg.AssetsDefinition:
+    def card(self, publishing: Step) -> dg.AssetsDefinition:
         # The link and the picture are in the definition and not in a run's record: each `datafactory ui` has its
         # own port, and a picture in the run history would outlive an erased source.
         description = "A page that describes the published version, with Markdown and Croissant beside it."
         if served := os.environ.get(CARDS_URL):
             card = f"{served}/{self.name}"
             description = f"[Open the card]({card}). {description}\n\n![Samples]({card}/{PREVIEW})"
-        spec = self._spec(
-            "card", description, "html", [self.names.key(self.name, each) for each in published]
-        )
+        spec = self._spec(CARD, CARD, description, "html", list(map(self.lineage.key, publishing.publishes)))
 
-        @dg.multi_asset(specs=[spec], **self._op("card"))
+        @dg.multi_asset(specs=[spec], **self._op(CARD))
         def body(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
             with self._runner(context) as runner:
-                folder = runner.build.publisher.folder
-                receipt = write_card(folder, runner.build.tell)
-            return dg.MaterializeResult(
-                metadata={"path": dg.MetadataValue.path(str(folder / CARD_PAGE)), "version": receipt.version},
-                data_version=dg.DataVersion(receipt.fingerprint),
-            )
+                publisher = runner.build.publisher
+                current = publisher.current()
+                if problem := current and checks.missing(self.project, self.name, publishing, current):
+                    raise DataFactoryError(problem)
+                receipt = write_card(publisher.folder, runner.build.tell)
+                return dg.MaterializeResult(
+                    metadata=metadata.of_card(publisher.folder, receipt),
+                    data_version=dg.DataVersion(receipt.fingerprint),
+                    tags=self.lineage.card_tags(receipt.fingerprint),
+                )
 
         return body
 
-    def _run(self, context: dg.AssetExecutionContext, runner: Runner, step: Step) -> Record:
-        """An earlier step that has to be run first is reported too, so that the lineage stays true."""
+    def _run(self, context: Context, runner: Runner, step: Step) -> Record:
+        record = runner.run(step.name, partial(self._report, context, runner))
+        self._observe(context, step, record)
+        return record
 
-        def report(earlier: Step, record: Record) -> None:
-            shown = metadata.shown(record.summary.shown, is_reused=False)
-            tags = {_DATA_VERSION_TAG: record.fingerprint}
-            context.log_event(
-                dg.AssetMaterialization(self.names.key(self.name, earlier.name), metadata=shown, tags=tags)
-            )
+    def _report(self, context: Context, runner: Runner, step: Step, record: Record, is_new: bool) -> None:
+        """Make the page of an earlier step describe the record that this run uses."""
+        key = self.lineage.key(step.name)
+        if is_new:
+            self._observe(context, step, record)
+        if is_new or is_left_out(context, key):
+            tags = self.lineage.step_tags(context.instance, step, record, record.fingerprint)
+            report(context, key, tags, partial(_step_page, runner, step, not is_new), is_new)
 
-        if step.publishes and context.retry_number:  # Only the first step downloads again what has failed.
-            first = next(iter(runner.steps.values()))
-            report(first, runner.run(first.name))
-        return runner.run(step.name, report)
+    def _observe(self, context: Context, step: Step, record: Record) -> None:
+        if step.observes:
+            for event in gathered_observations(context.instance, self.lineage.inputs_key, record):
+                context.log_event(event)
 
-    def _deps(self, step: Step) -> list[dg.AssetKey]:
-        return [
-            self.names.key(*each) for each in (*((self.name, name) for name in step.inputs), *step.upstream)
-        ]
+    def _published(
+        self, context: Context, runner: Runner, step: Step, outcome: Outcome
+    ) -> Iterator[dg.MaterializeResult[None]]:
+        """All the assets change in one step, so those that were not selected are recorded too."""
+        version, contents = outcome.receipt.fingerprint, contents_of(runner.build.publisher.folder)
+        tags = self.lineage.step_tags(context.instance, step, runner.records[step.name], version)
+        records = {name: runner.records[name] for name in runner.steps if name in runner.records}
+        shown = metadata.of_published(contents, outcome.changed, records.values())
+        shown |= columns.of_published(contents, records, self.lineage.key)
+        for key in map(self.lineage.key, step.publishes):
+            if key in context.selected_asset_keys:
+                yield dg.MaterializeResult(
+                    asset_key=key, metadata=shown, data_version=dg.DataVersion(version), tags=tags
+                )
+            else:
+                report(context, key, tags, shown.copy, outcome.changed)
+
+    def _follow_with_card(self, context: Context, outcome: Outcome) -> None:
+        """The card lies among the published files, so it must describe them even if the run leaves it out."""
+        with self._runner(context) as runner:
+            folder, key = runner.build.publisher.folder, self.lineage.key(CARD)
+            receipt = write_card(folder, runner.build.tell if is_left_out(context, key) else lambda _: None)
+            if is_left_out(context, key):
+                tags = self.lineage.card_tags(receipt.fingerprint)
+                report(context, key, tags, partial(metadata.of_card, folder, receipt), outcome.changed)
 
     def _spec(
-        self, asset: str, description: str, technology: str, deps: Sequence[dg.AssetKey], **more: Any
+        self,
+        asset: str,
+        step: str,
+        description: str,
+        technology: str,
+        deps: Sequence[dg.AssetKey],
+        **more: Any,
     ) -> dg.AssetSpec:
         return dg.AssetSpec(
-            self.names.key(self.name, asset),
+            self.lineage.key(asset),
             deps=deps,
             description=description,
             group_name=self.names.prefixed(self.name),
             kinds={technology},
+            code_version=self.lineage.code_versions[step],
             **more,
         )
 
@@ -160,36 +204,17 @@ class _Assets:
         }
 
     @contextmanager
-    def _runner(self, context: dg.AssetExecutionContext) -> Iterator[Runner]:
+    def _runner(self, context: Context) -> Iterator[Runner]:
+        session, log = session_of(context, self.project), ProgressLines(context.log.info)
+        session.listeners.append(log)
         try:
-            session, log = session_of(context, self.project), ProgressLines(context.log.info)
-            session.listeners.append(log)
-            try:
-                with session.open(self.name) as runner:
-                    yield runner
-            finally:
-                session.listeners.remove(log)
+            with session.open(self.name) as runner:
+                yield runner
         except DataFactoryError as error:
             raise dg.Failure(str(error), allow_retries=isinstance(error, Outage)) from None
-
-    def _check_published(self) -> list[Check]:
-        folder = published_folder(self.project, self.name)
-        receipt = read_receipt(folder)
-        if receipt is None:
-            raise dg.Failure(f"{self.name} is not published yet, so there is nothing to check.")
-        return [*run_checks(folder, receipt), *run_user_checks(self.project, self.name, open_dataset(folder))]
+        finally:
+            session.listeners.remove(log)
 
 
-def _results(
-    context: dg.AssetExecutionContext, checks: Sequence[Check], receipt: Receipt | None = None
-) -> Iterator[dg.AssetCheckResult]:
-    selected = {key.name: key.asset_key for key in context.selected_asset_check_keys}
-    for check in checks:
-        if check.name in selected:
-            shown: metadata.Metadata = {"found": check.detail}
-            if check.name == "no_failures" and receipt and receipt.failed:
-                rows = ((each.source, each.reason) for each in receipt.failures)
-                shown["failures"] = metadata.table(["source", "reason"], rows)
-            yield dg.AssetCheckResult(
-                asset_key=selected[check.name], check_name=check.name, passed=check.passed, metadata=shown
-            )
+def _step_page(runner: Runner, step: Step, is_reused: bool) -> metadata.Metadata:
+    return metadata.of_step(runner, step, is_reused) | columns.of_step(runner.records[step.name])

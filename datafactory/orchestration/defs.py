@@ -9,6 +9,7 @@ from datafactory.config import Project, load_project
 from datafactory.orchestration.assets import dataset_assets
 from datafactory.orchestration.automation import schedule, sources_sensor
 from datafactory.orchestration.names import UNPREFIXED, Names
+from datafactory.orchestration.observing import inputs_asset
 from datafactory.orchestration.resources import IO_MANAGER, RESOURCE, dataset_loader, sessions
 from datafactory.orchestration.runs import DATASET_TAG, ROOT_TAG
 
@@ -37,7 +38,7 @@ def definitions(
     keys: dict[str, list[dg.AssetKey]] = {}
     for name, dataset in project.datasets.items():
         own = dataset_assets(project, name, names)
-        assets += own
+        assets += [inputs_asset(project, name, names), *own]
         keys[name] = [key for each in own for key in each.keys]
         job = dg.define_asset_job(
             names.job(name),

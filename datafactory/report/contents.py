@@ -25,6 +25,8 @@ Item = dict[str, Any]
 Details = dict[str, tuple[Sequence[str], Sequence[Sequence[Any]]]]
 """Tables by title, each a header and rows."""
 COLUMNS_TITLE = "Columns"
+Origin = tuple[str, str]
+"""A step, and a column of its record as `table.column`."""
 
 
 class Contents(ABC):
@@ -63,6 +65,10 @@ class Contents(ABC):
     @abstractmethod
     def schema(self) -> dict[str, str]:
         """The type of each column or array that a reader gets."""
+
+    @abstractmethod
+    def origins(self) -> Mapping[str, Sequence[Origin]]:
+        """What each column of `schema` is made from, and each `<FILE's stem>.column` that no step has by that name."""
 
     @abstractmethod
     def usage(self) -> str:

@@ -15,8 +15,8 @@ from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import COMPUTED, MOST_SHOWN_ROWS, REUSED, Output, Step, excerpt
 from datafactory.formatting import some
-from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.changes import LISTED, snapshot
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.globs import Exclusions
 from datafactory.ingest.inputs import require_folders_not_emptied
 from datafactory.ingest.listed import Listing

@@ -25,7 +25,7 @@ from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, Step, kind_of
 from datafactory.kinds.common.gathering import failures_of
-from datafactory.kinds.common.user_checks import check_staged, checks_code, run_user_checks
+from datafactory.kinds.common.user_checks import check_staged, checks_code, load_checks, run_user_checks
 from datafactory.storage.cache import KEY_BYTES, cache_key
 from datafactory.storage.files import remove
 from datafactory.storage.inventory import write_inventory
@@ -109,7 +109,8 @@ def publishing_step(
         run,
         tuple(inputs),
         settings,
-        code=lambda build: checks_code(build.project, build.name),
+        code=lambda scope: checks_code(scope.project, scope.name),
+        validate=lambda build: load_checks(build.project, build.name),
         is_current=is_current,
         plans=False,
         publishes=publishes,

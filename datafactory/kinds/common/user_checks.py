@@ -14,7 +14,7 @@ import datafactory
 from datafactory.config import DatasetConfig, Project
 from datafactory.config.dataset import check_name
 from datafactory.dataset import Dataset, checks_of
-from datafactory.engine.functions import UserFunction
+from datafactory.engine.functions import UserFunction, code_hash
 from datafactory.errors import ConfigError
 from datafactory.storage.bucket.errors import without_secrets
 from datafactory.storage.files import walk_files
@@ -37,13 +37,15 @@ def all_checks(config: DatasetConfig) -> dict[str, str]:
 
 def checks_code(project: Project, name: str) -> dict[str, str]:
     """The hash of each check that is given by name. One that is given as an object has none."""
-    config = project.datasets[name]
-    all_checks(config)
-    return {
-        each: UserFunction.find(each, project.base, "checks").sha256
-        for each in config.checks
-        if isinstance(each, str)
-    }
+    checks = project.datasets[name].checks
+    return {each: code_hash(each, project.base) for each in checks if isinstance(each, str)}
+
+
+def load_checks(project: Project, name: str) -> None:
+    """Raise `ConfigError` for a check that does not load, or whose name is taken."""
+    all_checks(project.datasets[name])
+    for check in project.datasets[name].checks:
+        _function(check, project)
 
 
 def run_user_checks(project: Project, name: str, dataset: Dataset) -> list[Check]:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from datafactory.catalog.annotations import LABELS
 from datafactory.kinds.images.stores import SAMPLES, Store, listed_stores
-from datafactory.report.contents import Contents, Details, Item
+from datafactory.report.contents import Contents, Details, Item, Origin
 
 _FORMAT_NAMES = {"zarr": "Zarr", "tfrecord": "TFRecords"}
 _LONGEST_SIDE = 640
@@ -41,6 +41,16 @@ class Samples(Contents):
                 else f"height, width, depth, label int64, image_raw bytes ({height}, {width}, 3)"
             )
         return self.with_annotations(schema)
+
+    def origins(self) -> dict[str, list[Origin]]:
+        content = [("raw_images", "sources.sha256")]
+        region = [("samples", f"items.{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
+        return {
+            **{store: [("samples", "items.offset"), ("splits", "stored.label")] for store in self.schema()},
+            "samples.index": [("splits", "stored.item_row")],
+            "samples.class_name": [("samples", "items.label"), ("raw_images", "sources.label")],
+            "samples.id": content + region,
+        }
 
     def usage(self) -> str:
         store, splits = max(self._stores, key=lambda store: store.format == "zarr"), self.receipt.splits

@@ -21,7 +21,7 @@ from datafactory.kinds.sequences.overlap import Overlaps
 from datafactory.kinds.sequences.published import DROPPED, SEGMENTS, TIMELINE
 from datafactory.kinds.sequences.segments import Rows, Segments
 from datafactory.kinds.sequences.timeline import draw_timeline
-from datafactory.report.contents import COLUMNS_TITLE, Contents, Details, Item
+from datafactory.report.contents import COLUMNS_TITLE, Contents, Details, Item, Origin
 from datafactory.report.description import MOST_ROWS, Table
 from datafactory.storage.parquet import parquet_rows
 from datafactory.storage.receipt import Receipt
@@ -77,6 +77,26 @@ class AlignedSegments(Contents):
 
     def schema(self) -> dict[str, str]:
         return self.with_annotations(column_types(self._description))
+
+    def origins(self) -> dict[str, list[Origin]]:
+        def track(name: str) -> list[Origin]:
+            return [(name, "tracks.cache_key")]
+
+        video, pivot = [("_splits", "videos.video_id")], track(self.receipt.settings["pivot"] or "labels")
+        times = track("labels") if self._description.label else pivot
+        return {
+            **dict.fromkeys(("id, video_id", "segments.id", "segments.video_id"), video),
+            **dict.fromkeys(
+                ("segment", "start, end", "segments.index", "segments.start", "segments.end"), times
+            ),
+            **dict.fromkeys(("intervals", "segments.rows"), pivot),
+            "label": track("labels"),
+            **{
+                name + suffix: track(name)
+                for name in self._description.modalities
+                for suffix in ("", "_mask", "_intervals", "_spans")
+            },
+        }
 
     def usage(self) -> str:
         return _usage(self.dataset.published, self.receipt)

@@ -11,7 +11,7 @@ from PIL import Image
 from datafactory.formats.checks import evenly_spaced
 from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
 from datafactory.formatting import clock
-from datafactory.report.contents import Contents, Item
+from datafactory.report.contents import Contents, Item, Origin
 from datafactory.report.description import text
 
 
@@ -34,6 +34,25 @@ class Episodes(Contents):
 
     def schema(self) -> dict[str, str]:
         return self.with_annotations(column_types(SCHEMA))
+
+    def origins(self) -> dict[str, list[Origin]]:
+        frames, order = ("episodes", "items.frames"), ("splits", "stored.item_row")
+        return {
+            "episode_idx": [order],
+            "step_idx": [frames],
+            "frame": [("episodes", "items.blob")],
+            "h": [("episodes", "items.h")],
+            "w": [("episodes", "items.w")],
+            "label": [("splits", "stored.label")],
+            "episodes.episode_idx": [order],
+            "episodes.first_row": [frames, order],
+            "episodes.class_name": [("raw_videos", "sources.label")],
+            "episodes.id": [
+                ("raw_videos", "sources.sha256"),
+                ("episodes", "items.start_seconds"),
+                ("episodes", "items.end_seconds"),
+            ],
+        }
 
     def usage(self) -> str:
         table = self.dataset.published / f"{next(iter(self.receipt.splits))}.lance"
