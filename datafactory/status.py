@@ -125,7 +125,7 @@ def _sources(changes: SourceChanges) -> Iterator[str]:
     if changes.is_reordered:
         yield "the sources are listed in another order"
     if changes.skips_others and not any(map(len, changes.names().values())):
-        yield "other files are skipped than those that the published version lists"
+        yield "the list of skipped files has changed"
 
 
 def _damage(folder: Path, receipt: Receipt) -> list[str]:
