@@ -110,9 +110,9 @@ def _code(scope: Scope, steps: Sequence[Step], records: Mapping[str, Record]) ->
         recorded = records[step.name].summary.code
         for reference, sha256 in step.code(scope).items():
             if reference not in recorded:
-                reasons.append(f"{reference} has not run yet")
+                reasons.append(f"{reference} is new")
             elif recorded[reference] != sha256:
-                reasons.append(f"the code of {reference} has changed")
+                reasons.append(f"{reference} has been edited")
     return list(dict.fromkeys(reasons))
 
 

@@ -205,15 +205,16 @@ class _Assets:
 
     @contextmanager
     def _runner(self, context: Context) -> Iterator[Runner]:
-        session, log = session_of(context, self.project), ProgressLines(context.log.info)
-        session.listeners.append(log)
         try:
-            with session.open(self.name) as runner:
-                yield runner
+            session, log = session_of(context, self.project), ProgressLines(context.log.info)
+            session.listeners.append(log)
+            try:
+                with session.open(self.name) as runner:
+                    yield runner
+            finally:
+                session.listeners.remove(log)
         except DataFactoryError as error:
             raise dg.Failure(str(error), allow_retries=isinstance(error, Outage)) from None
-        finally:
-            session.listeners.remove(log)
 
 
 def _step_page(runner: Runner, step: Step, is_reused: bool) -> metadata.Metadata:

@@ -17,6 +17,7 @@ from datafactory.ingest.listed import Listing
 from datafactory.orchestration import runs
 from datafactory.orchestration.instance import close_killed_runs
 from datafactory.orchestration.names import Names
+from datafactory.orchestration.observing import observations
 from datafactory.orchestration.polling import Poller
 from datafactory.storage.cache import cache_key
 
@@ -137,7 +138,12 @@ class _Sensor:
             if (now := cache_key(_identity(found), *settings).hex()) != cursor.seen:
                 cursor.seen, cursor.seen_since = now, time.time()
             cursor.is_settled = time.time() - cursor.seen_since >= SETTLE_SECONDS
-        events: list[dg.AssetObservation] = []
+        # The published version may lie in the bucket that is away.
+        events = (
+            []
+            if isinstance(found, Outage)
+            else observations(project, self._name, instance, found, self._names)
+        )
         poller.charge(time.monotonic() - started)
         cursor.due_at = poller.due_at
         return events

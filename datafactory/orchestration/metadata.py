@@ -89,7 +89,7 @@ def _with_earlier(steps: Mapping[str, Step], step: Step) -> list[Step]:
 def _settings(settings: Mapping[str, Any], records: Collection[Record]) -> Metadata:
     code = {name: sha256 for record in records for name, sha256 in record.summary.code.items()}
     hashes = [
-        (f"code of {name}", " ".join(each[:_HASH_DIGITS] for each in sha256.split()))
+        (f"hash of {name}", " ".join(each[:_HASH_DIGITS] for each in sha256.split()))
         for name, sha256 in code.items()
     ]
     return tables("settings", ["setting", "value"], [*_flattened(settings), *hashes])

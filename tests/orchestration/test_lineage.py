@@ -60,7 +60,9 @@ class Site:
         }
 
     def page(self, asset):
-        return plain(self.instance.get_latest_materialization_event(key(asset)).asset_materialization.metadata)
+        return plain(
+            self.instance.get_latest_materialization_event(key(asset)).asset_materialization.metadata
+        )
 
 
 def key(asset):
@@ -88,7 +90,12 @@ def test_changes_show_as_unsynced_and_a_partial_run_leaves_every_page_true_or_fl
     lab.configure(episode_frames=4).add("b.mp4")
     assert site.unsynced() == {name: {"CODE"} for name in STEPS[1:]}
     (seen,) = site.observe()
-    assert (seen["new"], seen["changed"], seen["gone"], seen["changes"]) == (1, 0, 0, [("videos/b.mp4", "new")])
+    assert (seen["new"], seen["changed"], seen["gone"], seen["changes"]) == (
+        1,
+        0,
+        0,
+        [("videos/b.mp4", "new")],
+    )
     assert ("the setting episode_frames was 8, and is now 4",) in seen["why"]
     assert site.unsynced()["raw_videos"] == {"DATA"}
 
@@ -123,7 +130,7 @@ def test_an_edited_function_shows_as_unsynced_and_loading_the_definitions_does_n
     site.run()
     (lab.folder / "mine.py").write_text("raise SystemExit")
     assert site.unsynced() == {"lance_table": {"CODE"}, "card": {"CODE"}}
-    assert site.observe()[0]["why"] == [("the code of mine:fine has changed",)]
+    assert site.observe()[0]["why"] == [("mine:fine has been edited",)]
 
 
 def test_a_check_that_stopped_a_build_stays_red_and_a_deleted_table_is_named(site, lab):
@@ -132,7 +139,11 @@ def test_a_check_that_stopped_a_build_stays_red_and_a_deleted_table_is_named(sit
     broken.write_bytes(lab.add("cut.mp4").read_bytes()[:900])
     assert not site.run().success
     found = site.check("no_failures", "frames_decode")
-    assert found["frames_decode"][0] and not found["no_failures"][0] and "videos/cut.mp4" in found["no_failures"][1]
+    assert (
+        found["frames_decode"][0]
+        and not found["no_failures"][0]
+        and "videos/cut.mp4" in found["no_failures"][1]
+    )
 
     broken.unlink()
     assert site.run().success
@@ -156,7 +167,9 @@ def test_one_format_that_is_materialized_alone_records_the_other_with_the_checks
     assert result.success and site.unsynced() == {}
     assert [site.page(name)["dagster/row_count"] for name in ("zarr_splits", "tfrecords")] == [11, 11]
     checks = result.get_asset_check_evaluations()
-    assert {(each.passed, each.target_materialization_data.run_id) for each in checks} == {(True, result.run_id)}
+    assert {(each.passed, each.target_materialization_data.run_id) for each in checks} == {
+        (True, result.run_id)
+    }
     assert len(checks) == 5
 
 

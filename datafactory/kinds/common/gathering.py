@@ -11,19 +11,21 @@ import pyarrow.parquet as pq
 from datafactory.catalog import columns
 from datafactory.catalog.locked import require_same
 from datafactory.catalog.reasons import Reason
-from datafactory.engine.build import Build
+from datafactory.engine.build import Build, Scope
 from datafactory.engine.records import Record
 from datafactory.engine.steps import COMPUTED, MOST_SHOWN_ROWS, REUSED, Output, Step, excerpt
+from datafactory.errors import DataFactoryError
 from datafactory.formatting import some
 from datafactory.ingest.changes import LISTED, snapshot
 from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.globs import Exclusions
 from datafactory.ingest.inputs import require_folders_not_emptied
 from datafactory.ingest.listed import Listing
+from datafactory.storage.cache import cache_key
 from datafactory.storage.layout import SOURCES
 
 Gather = Callable[[Build, pa.Table], tuple[pa.Table, pa.Table]]
-_USES = ("sources", "exclude", "labels", "boxes", "modalities", "folds", "recipe", "mirror")
+_USES = ("sources", "exclude", "labels", "classes", "boxes", "modalities", "folds", "recipe", "mirror")
 
 
 def gathering_step(
@@ -36,8 +38,6 @@ def gathering_step(
 
     def is_current(build: Build, record: Record) -> bool:
         if build.locked or record.facts["listing"] is None:
-            return False
-        if record.facts.get("classes") != _class_labels(build):
             return False
         listing = list_all()
         if (_local_digest(listing.table), listing.notes) == (
@@ -73,6 +73,7 @@ def gathering_step(
         run,
         settings=settings,
         uses=_USES,
+        code=_class_file_hash,
         is_current=is_current,
         observes=True,
         technology="file",
@@ -102,10 +103,20 @@ def work_shown(sources: pa.Table, work: np.ndarray, parts: Sequence[Sequence[str
     }
 
 
-def _class_labels(build: Build) -> list[list[str]] | None:
+def _class_labels(scope: Scope) -> list[list[str]] | None:
     """The names and codes that `classes` gives. As a fact, they make later steps run again when its file changes."""
-    fixed = fixed_classes(build.project, build.config)
+    fixed = fixed_classes(scope.project, scope.config)
     return fixed and [list(fixed.names), list(fixed.codes)]
+
+
+def _class_file_hash(scope: Scope) -> dict[str, str]:
+    """A file that cannot be used has no hash, and is reported when the step runs."""
+    if not isinstance(file := scope.config.classes, str):
+        return {}
+    try:
+        return {file: cache_key(_class_labels(scope)).hex()}
+    except (DataFactoryError, OSError):
+        return {file: ""}
 
 
 def _local_digest(listing: pa.Table) -> str | None:
