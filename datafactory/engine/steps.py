@@ -57,7 +57,7 @@ class Step:
     uses: Collection[str] = ()
     """The names of the config's settings that its page shows, besides those of its inputs."""
     code: Callable[["Scope"], Mapping[str, str]] = lambda _: {}
-    """The hash of each of the user's functions that it runs, or files that it takes settings from, by the name that the config has for it."""
+    """The hash of each function or file of settings that the config names for it, under that name."""
     validate: Callable[["Build"], object] = lambda _: None
     """Raises before any step runs, for a mistake that would otherwise be found after hours of work."""
     reads: Mapping[str, Callable[["Scope", "Record"], bool]] = field(default_factory=dict)

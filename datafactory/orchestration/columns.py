@@ -10,6 +10,7 @@ from pathlib import PurePath
 import dagster as dg
 import pyarrow.parquet as pq
 
+from datafactory.catalog.annotations import PREFIX, user_fields
 from datafactory.engine.records import Record
 from datafactory.orchestration.metadata import Metadata
 from datafactory.report.contents import Contents, Origin
@@ -38,11 +39,14 @@ def of_published(
         PurePath(contents.FILE).stem,
     )
     origins = dict(contents.origins())
+    users = {field.name for field in user_fields(items)}
     for name in items.names:
-        # A column of the user's is published without `input_`, unless that name is one of ours.
-        own = f"input_{name}" if f"input_{name}" not in items.names else name
-        origins.setdefault(f"{stem}.{name}", [first[each] for each in (own, name) if each in first][:1])
-    types = contents.schema() | {f"{stem}.{field.name}": str(field.type) for field in items}
+        # A column of the user's is published without its prefix, unless that name is one of ours.
+        candidates = (PREFIX + name, name) if name in users else (name,)
+        origins.setdefault(f"{stem}.{name}", [first[each] for each in candidates if each in first][:1])
+    # `schema` ends with some of the columns of `FILE`, and here all of them follow.
+    types = {name: kind for name, kind in contents.schema().items() if not kind.endswith(contents.FILE)}
+    types |= {f"{stem}.{field.name}": str(field.type) for field in items}
     known = {(step, f"{table}.{name}") for step, table, name in filled}
     deps = {
         column: [

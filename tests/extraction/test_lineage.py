@@ -65,6 +65,6 @@ def test_the_sensor_sees_new_videos_and_new_or_changed_captions(studio, monkeypa
         lambda: studio.write("videos/a.vtt", vtt([(0, 1, "changed")])),
     ):
         change()
-        assert [isinstance(sensor(context), dg.RunRequest) for _ in range(2)] == [True, False]
+        assert [len(sensor.evaluate_tick(context).run_requests) for _ in range(2)] == [1, 0]
     studio.write("videos/of_no_video.vtt", "")
-    assert isinstance(sensor(context), dg.SkipReason)
+    assert not sensor.evaluate_tick(context).run_requests

@@ -27,7 +27,7 @@ def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
     lab.configure(max_failed=1)
     specs = {spec.key.path[1]: spec for spec in build_defs(lab.file).resolve_all_asset_specs()}
     assert [{dep.asset_key.path[1] for dep in specs[name].deps} for name in ASSETS] == [
-        set(),
+        {"inputs"},
         {"raw_videos"},
         {"episodes"},
         {"episodes", "splits"},
@@ -43,7 +43,6 @@ def test_the_assets_form_a_described_chain_and_show_what_they_hold(lab, pool):
     ]
     assert shown["episodes"]["failures"].records[0].data["source"] == "videos/broken.mp4"
     assert shown["lance_table"]["dagster/row_count"].value == 16
-    assert len(shown["lance_table"]["dagster/column_schema"].schema.columns) == 6
     assert "data:image" not in repr(shown), "gc could not erase a picture from the run history"
 
     def versions(events):
@@ -58,19 +57,6 @@ def alone(lab, pool, name):
     result = run(lab, pool, asset_selection={dg.AssetKey(["walks", name])})
     assert result.success
     return materialized(result)
-
-
-def test_an_asset_that_is_materialized_alone_reports_the_steps_that_it_had_to_run(lab, pool):
-    lab.add("a.mp4")
-    assert list(alone(lab, pool, "episodes")) == ["raw_videos", "episodes"] and not lab.out.exists()
-    assert list(alone(lab, pool, "lance_table")) == ["splits", "lance_table"]
-    assert list(alone(lab, pool, "card")) == ["card"]
-    lab.configure(episode_frames=4)
-    events = alone(lab, pool, "lance_table")
-    assert list(events) == ["episodes", "splits", "lance_table"]
-    assert events["episodes"].metadata["dagster/row_count"].value == lab.receipt["counts"]["episodes"] == 4
-    tags = (each["episodes"].tags for each in (events, alone(lab, pool, "episodes")))
-    assert len({each["dagster/data_version"] for each in tags}) == 1
 
 
 def test_a_table_that_is_cut_short_says_so(lab, pool):

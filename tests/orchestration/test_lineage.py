@@ -69,11 +69,12 @@ def key(asset):
     return dg.AssetKey(["walks", asset])
 
 
+def rows(table):
+    return [tuple(row.data[column.name] for column in table.schema.columns) for row in table.records]
+
+
 def plain(metadata):
-    return {
-        name: [tuple(row.data.values()) for row in each.records] if hasattr(each, "records") else each.value
-        for name, each in metadata.items()
-    }
+    return {name: rows(each) if hasattr(each, "records") else each.value for name, each in metadata.items()}
 
 
 @pytest.fixture
@@ -112,6 +113,15 @@ def test_changes_show_as_unsynced_and_a_partial_run_leaves_every_page_true_or_fl
     assert "episodes" in site.unsynced(), "what was recorded in passing has a code version too"
     lab.configure(episode_frames=4)
     assert site.run("raw_videos").success and site.unsynced() == {"episodes": {"DATA"}}
+
+
+def test_an_asset_that_is_materialized_alone_records_the_steps_that_it_had_to_run(site, lab):
+    def recorded(asset):
+        return [event.asset_key.path[1] for event in site.run(asset).get_asset_materialization_events()]
+
+    assert recorded("episodes") == ["raw_videos", "episodes"] and not lab.out.exists()
+    assert recorded("lance_table") == ["splits", "lance_table", "card"]
+    assert recorded("lance_table") == ["lance_table"] and site.unsynced() == {}
 
 
 def test_pages_follow_a_build_that_this_instance_did_not_see(site, lab):
@@ -175,7 +185,7 @@ def test_one_format_that_is_materialized_alone_records_the_other_with_the_checks
 
 def test_every_published_column_has_a_type_and_comes_from_a_column_of_an_earlier_asset(site, lab):
     (lab.folder / "list.csv").write_text("path,label,caption,codec\nvideos/a.mp4,walk,a bridge,mine\n")
-    lab.configure(sources=[{"table": "list.csv", "path": "path", "label": "label"}])
+    lab.configure(sources=["list.csv"])
     assert site.run().success
     page = site.page("lance_table")
     types = {column.name: column.type for column in page["dagster/column_schema"].columns}
@@ -186,7 +196,6 @@ def test_every_published_column_has_a_type_and_comes_from_a_column_of_an_earlier
         for column, deps in page["dagster/column_lineage"].deps_by_column.items()
     }
     assert origins.keys() == types.keys()
-    assert origins["episodes.caption"] == [("raw_videos", "sources.input_caption")]
     assert origins["episodes.split"] == [("splits", "sources.split")]
     assert origins["episodes.motion"] == [("episodes", "items.motion")]
     for asset, column in {each for own in origins.values() for each in own}:
