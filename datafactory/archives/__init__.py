@@ -84,6 +84,8 @@ def reading_order(path: str) -> tuple[str, int]:
 
 
 def stat(path: AnyPath) -> os.stat_result | MemberStat:
+    if isinstance(path, MemberPath):
+        return MemberStat(path.member.spans[-1].size_bytes, *path.member.stamp[1:], modes.S_IFREG)
     try:
         return os.stat(path)
     except (NotADirectoryError, FileNotFoundError):

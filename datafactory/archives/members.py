@@ -49,7 +49,7 @@ class Member(NamedTuple):
 
     archive: str
     """The outermost, which is on the disk."""
-    stamp: tuple[int, ...]
+    stamp: tuple[int, int, int, int]
     """The archive's size, modification time, change time and inode."""
     file: str
     """What `spans` start from: the archive, or its index if that has a copy."""

@@ -27,7 +27,18 @@ FREE_BYTES, MOST_TIMES = 1 << 30, 200
 SAMPLE_SUFFIXES = (".cls", ".txt", ".json")
 """The members that describe a WebDataset sample."""
 
-_ANNOTATIONS = (*SAMPLE_SUFFIXES, ".jsonl", ".csv", ".tsv", ".parquet", ".xml", ".yaml", ".yml", ".names")
+_ANNOTATIONS: tuple[str, ...] = (
+    *SAMPLE_SUFFIXES,
+    ".jsonl",
+    ".csv",
+    ".tsv",
+    ".parquet",
+    ".xml",
+    ".yaml",
+    ".yml",
+    ".names",
+)
+_ANNOTATIONS += (".srt", ".vtt", ".json3", ".textgrid")
 _SAMPLE_BYTES = _HEADER_BYTES = 1 << 20
 _MEMBER_BYTES = 4096  # What even an empty file counts for.
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}

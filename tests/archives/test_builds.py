@@ -8,6 +8,7 @@ import pytest
 import datafactory as df
 from datafactory.archives import index, members
 from datafactory.engine import dispatch, unpacking
+from datafactory.ingest.archived import indexing
 from datafactory.storage.garbage import find_garbage
 from datafactory.storage.layout import Layout
 from datafactory.verify import sources_intact
@@ -82,6 +83,15 @@ def test_a_compressed_tar_takes_three_passes_and_little_room_and_a_rerun_none(la
     index._loaded.clear()
     lab.build()
     assert expansions() == 3
+
+
+def test_workers_index_large_archives(lab, monkeypatch):
+    monkeypatch.setattr(indexing, "_WORTH_WORKERS_BYTES", 1)
+    monkeypatch.setattr(index, "Scan", None)
+    for n in range(3):
+        pack(lab.folder / f"s/{n:03}.tar", {f"{n}.png": picture(n)})
+    lab.write(IMAGES | {"sources": ["s"], "splits": {"train": 1.0}}).build()
+    assert len(lab.parquet("samples")) == 3
 
 
 def test_shards_reach_the_items_and_gc_erases_a_deleted_one(lab):

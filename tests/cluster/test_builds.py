@@ -10,6 +10,7 @@ from datafactory.config import load_project
 from datafactory.demo import make_demo
 from datafactory.engine.session import Session
 from datafactory.orchestration.defs import build_defs
+from tests.archives.packing import pack
 from tests.cluster.nodes import wait_for
 from tests.faults.running import contents
 from tests.ingest.server import Server, Stall, Status
@@ -57,6 +58,15 @@ def test_every_kind_has_the_bytes_of_a_local_build(cluster, pool, tmp_path, requ
     assert remote.keys() == local.keys() and [name for name in local if remote[name] != local[name]] == []
     assert len(local_files) > 10 and remote_files.keys() == local_files.keys()
     assert [name for name in local_files if remote_files[name] != local_files[name]] == []
+
+
+def test_nodes_read_archives(cluster, tmp_path, only_remote):
+    lab = Lab(tmp_path / "lab")
+    for name in ("a.zip", "b.tar", "c.tar.gz"):
+        pack(lab.folder / name, {"clip.mp4": lab.add(f"{name}.mp4").read_bytes()})
+    lab.configure(sources=["a.zip", "b.tar", "c.tar.gz"])
+    assert lab.build(cluster=cluster.address).outcome.receipt.counts["episodes"] == 6
+    assert lab.configure().build(cluster=cluster.address).computed == 0
 
 
 def test_downloads_run_on_the_nodes_politely_and_leak_no_secret(cluster, server, tmp_path, only_remote):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,16 @@ def test_labelled_segments_have_their_words_and_sound_and_lead_back_to_their_fra
         session.build("walks")
     assert "walks keeps version 1" in studio.cli("gc", "--yes").stderr
     assert numbers(read_frames(studio.out, "b[0]")) == list(range(112, 125))
+
+
+def test_videos_and_their_captions_may_be_in_an_archive(studio):
+    studio.talk("a", 150)
+    shutil.make_archive(studio.folder / "talks", "gztar", studio.folder / "videos")
+    shutil.rmtree(studio.folder / "videos")
+    studio.configure({"sources": ["talks.tar.gz"]}).build()
+    (row,) = studio.rows().values()
+    assert row["words"] == ["one", "two", "three"]
+    np.testing.assert_allclose(np.array(row["acoustic"])[:, PITCH], 150, atol=2)
 
 
 def test_splits_follow_the_video_dataset_and_verify_sees_when_they_no_longer_do(studio, pool):

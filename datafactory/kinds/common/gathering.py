@@ -16,6 +16,7 @@ from datafactory.engine.records import Record
 from datafactory.engine.steps import COMPUTED, MOST_SHOWN_ROWS, REUSED, Output, Step, excerpt
 from datafactory.errors import DataFactoryError
 from datafactory.formatting import some
+from datafactory.ingest.archived.indexing import indexing_with
 from datafactory.ingest.changes import LISTED, snapshot
 from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.globs import Exclusions
@@ -39,7 +40,8 @@ def gathering_step(
     def is_current(build: Build, record: Record) -> bool:
         if build.locked or record.facts["listing"] is None:
             return False
-        listing = list_all()
+        with indexing_with(build):
+            listing = list_all()
         if (_local_digest(listing.table), listing.notes) == (
             record.facts["listing"],
             record.facts.get("columns"),
@@ -49,7 +51,8 @@ def gathering_step(
         return False
 
     def run(build: Build) -> Output:
-        listing = looked_at.pop() if looked_at else list_all()
+        with indexing_with(build):
+            listing = looked_at.pop() if looked_at else list_all()
         require_folders_not_emptied(listing, _stored_names(build), build.project.base)
         sources, files = gather(build, listing.table)
         classes = _class_labels(build)

@@ -2,6 +2,7 @@
 
 import os
 
+from datafactory import archives
 from datafactory.errors import BadInput
 from datafactory.media.captions.json3 import read_json3
 from datafactory.media.captions.subtitles import read_subtitles
@@ -21,7 +22,7 @@ def read_captions(path: str | os.PathLike[str], tier: str | None = None) -> list
     suffix = split_suffix(os.path.basename(path))[1]
     if suffix not in CAPTION_SUFFIXES:
         raise BadInput(f"{path} is not a caption file. Give one of {', '.join(CAPTION_SUFFIXES)}.")
-    if os.path.getsize(path) > MAX_BYTES:
+    if archives.stat(path).st_size > MAX_BYTES:
         raise BadInput(f"{path} is over {MAX_BYTES // 10**6} MB, which is too large to be captions.")
     if suffix == ".textgrid":
         words = read_textgrid(path, tier)

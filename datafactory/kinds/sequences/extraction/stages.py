@@ -16,6 +16,7 @@ from datafactory.engine.functions import UserFunction
 from datafactory.engine.progress import downloading
 from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_by_one
 from datafactory.engine.steps import COMPUTED, REUSED
+from datafactory.engine.unpacking import packed_path
 from datafactory.errors import ConfigError
 from datafactory.ingest.hashing import source_files
 from datafactory.kinds.sequences.extraction import tasks
@@ -100,7 +101,8 @@ class Extraction:
                 self.origins[video.id] = origin = Path(file.path).suffix.lower().lstrip(".")
                 key = _key(video, clip, "captions", sha256, origin, words.tier, stretches)
                 task = partial(tasks.captions, clip, stretches, file.path, words.tier)
-                work.append((video, row, WorkItem(key, task, 0.005 + file.size_bytes / 1e6, file)))
+                read = video.file if packed_path(video.file) else file  # The task opens the video too.
+                work.append((video, row, WorkItem(key, task, 0.005 + file.size_bytes / 1e6, read)))
             else:
                 self._skip(video, Reason.NO_WORDS, f"its captions, {self._sources['source'][row]}, failed")
         pieces = self._compute(name, _READ_CAPTIONS, work) | self._transcribe(name, words, unwritten)
