@@ -1,5 +1,6 @@
 """Datasets that are defined in Python. They take the keys and values of the YAML file, as keyword arguments."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
@@ -88,6 +89,9 @@ class _FromKeywords(DatasetConfig):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        signature = inspect.signature(cls)  # With pydantic's annotations it would fill a screen.
+        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        cls.__signature__ = signature.replace(parameters=[each for each in bare if each.name != "kind"])
         described = {name: field.description for name, field in cls.model_fields.items() if field.description}
         cls.__doc__ = f"{cls.__doc__}\n\nArgs:" + "".join(
             f"\n    {name}: {text}" for name, text in described.items()

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ def test_every_setting_is_typed_and_in_the_help(kind):
     model, typed = getattr(df, kind), getattr(python, f"{kind}Settings")
     assert typed.__optional_keys__ == model.model_fields.keys() - {"kind", "sources"}, f"Mend {typed}."
     assert "max_failed: How many items may fail" in model.__doc__
+    assert "max_failed=0, " in str(inspect.signature(model))
 
 
 def test_python_values_give_the_project_that_yaml_gives(tmp_path, monkeypatch):
