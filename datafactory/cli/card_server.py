@@ -17,6 +17,13 @@ from datafactory.storage.layout import CARD_PAGE, PREVIEW, published_folder
 _LOCAL_NAMES = ("127.0.0.1", "localhost")
 _FILES = {"": (CARD_PAGE, "text/html; charset=utf-8"), PREVIEW: (PREVIEW, "image/jpeg")}
 """What may follow a dataset's name in an address: the file that is sent, and its type."""
+_ERROR_PAGE = """<!doctype html>
+<meta name="color-scheme" content="light dark">
+<title>No card</title>
+<body style="font: 16px/1.5 system-ui, sans-serif; max-width: 50rem; margin: 3rem auto; padding: 0 1rem">
+<h1>This card cannot be shown</h1>
+<p style="white-space: pre-wrap">%(explain)s</p>
+"""
 
 
 def start(listener: socket.socket, environment: Mapping[str, str]) -> int:
@@ -30,21 +37,23 @@ def start(listener: socket.socket, environment: Mapping[str, str]) -> int:
 
 
 class _Cards(BaseHTTPRequestHandler):
+    error_message_format = _ERROR_PAGE
+
     def do_GET(self) -> None:
         # Another site can point its own name at this machine, but cannot make a browser send these.
         if self.headers.get("Host", "").partition(":")[0] not in _LOCAL_NAMES:
-            self.send_error(HTTPStatus.FORBIDDEN, explain="Cards are served at 127.0.0.1 only")
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Cards are served at 127.0.0.1 only.")
             return
         try:
             project, (name, _, rest) = load_project(), unquote(self.path[1:]).partition("/")
             if name not in project.datasets or rest not in _FILES:
-                self.send_error(HTTPStatus.NOT_FOUND, explain="No dataset's card has this address")
+                self.send_error(HTTPStatus.NOT_FOUND, explain="No dataset's card has this address.")
                 return
             file, content_type = _FILES[rest]
             content = (published_folder(project, name) / file).read_bytes()
         except FileNotFoundError:
             self.send_error(
-                HTTPStatus.NOT_FOUND, explain="This dataset has no card yet. Materialize it first"
+                HTTPStatus.NOT_FOUND, explain="This dataset has no card yet. Materialize it first."
             )
         except (DataFactoryError, OSError) as error:
             self.send_error(HTTPStatus.INTERNAL_SERVER_ERROR, explain=str(error))

@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 
 import psutil
 
-from datafactory.cli import card_server
+from datafactory.cli import card_server, ui
 from datafactory.config import load_project
 from datafactory.orchestration.defs import workspace_defs
 
@@ -31,6 +31,8 @@ def test_only_cards_are_served_only_to_this_machine_and_only_while_the_ui_lives(
         assert b"no card yet" in get("/talks")[1]
         assert {get(path)[0] for path in ("/", "/walks/receipt.json", "/../datafactory.yaml")} == {404}
         assert get("/walks", Host="elsewhere.test")[0] == 403
+        (copied / "datafactory.yaml").write_text("datasets: {walks: {kind: video, sources: [a], <b>: 1}}")
+        assert b"line 1: datasets.walks.&lt;b&gt;: unknown key" in get("/walks")[1]
     finally:
         os.close(lifeline)
     assert server.wait(30) == 0
@@ -44,3 +46,11 @@ def test_the_asset_links_to_its_card_only_when_cards_are_served(built, monkeypat
     assert "http" not in description()
     monkeypatch.setenv("DATAFACTORY_CARDS_URL", "http://127.0.0.1:1234")
     assert "(http://127.0.0.1:1234/photos)" in description()
+
+
+def test_cards_get_the_same_port_at_every_start_unless_it_is_taken():
+    with ui._listen_for_cards(3999) as first, ui._listen_for_cards(3999) as second:
+        port = first.getsockname()[1]
+        assert 13999 <= port < second.getsockname()[1]
+    with ui._listen_for_cards(3999) as again:
+        assert again.getsockname()[1] == port

@@ -159,8 +159,8 @@ def test_the_sensor_sees_an_object_change_with_its_size_the_same_and_outlasts_an
     prefix.put({"in/a.mp4": b"one"})
     daemon = Daemon(lab.configure(sources=[f"{prefix.url}/in"], watch=True), monkeypatch)
     assert len(daemon.requests(6)) == 1
-    gate.before = lambda *_: (503, "ServiceUnavailable")
-    with pytest.raises(dg.Failure, match="Cannot reach"):
+    gate.before = lambda *_: (503, "SlowDown")
+    with pytest.raises(dg.Failure, match="throttling"):
         daemon.requests()
     gate.before = None
     assert not daemon.requests()
