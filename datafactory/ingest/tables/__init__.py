@@ -1,1 +1,1 @@
-"""Reading CSV, TSV and Parquet tables as people save them."""
+"""Reading CSV, TSV, JSON and Parquet tables as people save them, and reshaping their rows."""

@@ -5,10 +5,20 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from datafactory.errors import BadInput
+
 Aliases = Mapping[str, Sequence[str]]
 
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?([^()\[\]]*?)\s*[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:[ _-]in)?[ _-](s|secs?|seconds|ms|milliseconds|min|minutes|frames?)")
+
+
+class Unsettled(BadInput):
+    """A table's meaning cannot be known. `settings` are those of a `TableSource` that would settle it."""
+
+    def __init__(self, doubt: str, /, **settings: object) -> None:
+        super().__init__(f"{doubt}.")
+        self.doubt, self.settings = doubt, settings
 
 
 def plain(name: str) -> str:
@@ -20,7 +30,7 @@ def split_unit(name: str) -> tuple[str, str]:
     """`Start (ms)` and `start_ms` give `start` and `ms`. The unit is empty when there is none."""
     name = unicodedata.normalize("NFKC", name).casefold().strip()
     match = _BRACKETED_UNIT.fullmatch(name) or _TRAILING_UNIT.fullmatch(name)
-    return (match[1], match[2]) if match else (name, "")
+    return (match[1], match[2]) if match and not match[2].isdigit() else (name, "")
 
 
 @dataclass(frozen=True)

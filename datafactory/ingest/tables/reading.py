@@ -1,183 +1,86 @@
-"""The one reader of CSV, TSV and Parquet tables, as people really save them."""
+"""The one reader of CSV, TSV, JSON and Parquet tables, as people really save them."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datafactory import archives
+from datafactory.config.sources import TableFormat
 from datafactory.errors import BadInput
-from datafactory.ingest.tables import numerals
-from datafactory.ingest.tables.delimited import find_header, read_body
-from datafactory.ingest.tables.headers import Aliases, Wanted, plain, split_unit
+from datafactory.ingest.tables.column_types import is_list, plain_type
+from datafactory.ingest.tables.delimited import Header, find_header, given_header, read_body
+from datafactory.ingest.tables.headers import Aliases, Wanted, plain
+from datafactory.ingest.tables.json_rows import read_json
+from datafactory.ingest.tables.reshaping import explode
+from datafactory.ingest.tables.table import Table
+from datafactory.media.suffixes import JSON_SUFFIXES, PARQUET_SUFFIXES
 from datafactory.urls import redact
+
+__all__ = ["Table", "read_rows", "read_table"]
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # what pandas and R call their index
 _TOTALS = ("total", "totals", "grandtotal")
-_SAMPLE_ROWS = 2000
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table's rows, without the blank ones. Wanted columns go by the names that were asked for."""
-
-    path: Path
-    columns: dict[str, pa.ChunkedArray]
-    """The cells as stored: text from CSV, any type from Parquet."""
-    headings: dict[str, str]
-    """Each column's name as the file spells it."""
-    others: list[str]
-    """The columns that were not asked for, in the file's order."""
-    lines: np.ndarray
-    """Each row's line in a CSV file, or its number from 1 in a Parquet file."""
-    separator: str | None
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def __contains__(self, column: str) -> bool:
-        return column in self.columns
-
-    def where(self, row: int) -> str:
-        """`labels.csv, line 12`, to begin a message with."""
-        return f"{self.path}, {'line' if self.separator else 'row'} {self.lines[row]}"
-
-    def error(self, row: int, column: str, problem: str) -> BadInput:
-        """An error about one cell. `problem` goes on from the value: "is negative. Count from 0"."""
-        cell = self.columns[column][row].as_py()
-        value = "" if cell is None else redact(str(cell).strip())[:80]
-        return BadInput(
-            f"{self.where(row)}: {self.headings[column]} {repr(value) + ' ' if value else ''}{problem}."
-        )
-
-    def strings(self, column: str, *, required: bool = False) -> pa.ChunkedArray:
-        """The column as trimmed text in Arrow, with "" for an empty cell, which `required` refuses."""
-        try:
-            cells = pc.utf8_trim_whitespace(self.columns[column].cast(pa.string()).fill_null(""))
-        except pa.ArrowException:
-            raise BadInput(
-                f"{self.path}: the column {self.headings[column]!r} holds {self.columns[column].type}. "
-                "Store one number or text in each cell."
-            ) from None
-        if required and (row := pc.index(cells, "").as_py()) >= 0:
-            raise self.error(row, column, "is empty. Fill it in, or remove the row")
-        return cells
-
-    def text(self, column: str, *, required: bool = False) -> list[str]:
-        """`strings`, as a list."""
-        return self.strings(column, required=required).to_pylist()
-
-    def numbers(self, column: str, *, required: bool = False) -> np.ndarray:
-        """The column as float64. Empty cells and `n/a` give NaN, which `required` refuses."""
-        values = self._plain_numbers(column)
-        if values is None:
-            values = self._parse(column, numerals.parse_number)
-        return self._filled(column, values) if required else values
-
-    def seconds(self, column: str, *, required: bool = False) -> np.ndarray:
-        """Like `numbers`, for times. It also reads `1:02.5`, and heeds a heading such as `start (ms)`."""
-        unit = split_unit(self.headings[column])[1]
-        if (scale := numerals.SECONDS_PER_UNIT.get(unit)) is None:
-            raise BadInput(
-                f"{self.path}: the column {self.headings[column]!r} is in {unit}. Give it in seconds."
-            )
-        if pa.types.is_duration(self.columns[column].type):
-            values = self.columns[column].to_numpy() / np.timedelta64(1, "s")
-        elif scale != 1 or (values := self._plain_numbers(column)) is None:
-            values = self._parse(column, lambda cell, mark: numerals.parse_seconds(cell, mark, scale))
-        return self._filled(column, values) if required else values
-
-    def _filled(self, column: str, values: np.ndarray) -> np.ndarray:
-        if (missing := np.isnan(values)).any():
-            raise self.error(int(missing.argmax()), column, "has no number. Fill it in, or remove the row")
-        return values
-
-    def _plain_numbers(self, column: str) -> np.ndarray | None:
-        """The whole column at Arrow's speed, if every cell is a simple number with the table's mark."""
-        cells = self.columns[column]
-        if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type) or cells.type == pa.bool_():
-            return cells.cast(pa.float64(), safe=False).to_numpy()
-        if self._decimal_mark == "." and cells.type == pa.string():
-            try:
-                return cells.cast(pa.float64()).to_numpy()
-            except pa.ArrowInvalid:
-                pass
-        cells = self.strings(column)
-        if self._decimal_mark != "." and pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
-        if self._decimal_mark == ",":
-            cells = pc.replace_substring(cells, ",", ".")
-        try:
-            return (
-                pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells).cast(pa.float64()).to_numpy()
-            )
-        except pa.ArrowInvalid:
-            return None
-
-    def _parse(self, column: str, parse: Callable[[str, str | None], float]) -> np.ndarray:
-        """The column by way of Python, which reads each distinct cell once."""
-        cells = self.strings(column)
-        distinct = pc.unique(cells)
-        marks = _proven_marks(distinct) or self._table_marks
-        # With no proof, a point is a decimal point, and semicolons go with decimal commas.
-        mark = next(iter(marks)) if len(marks) == 1 else None
-        values = np.empty(len(distinct))
-        for position, cell in enumerate(distinct.to_pylist()):
-            unproven = "." if "," not in cell else "," if self.separator == ";" else None
-            try:
-                values[position] = parse(cell, mark if marks else unproven)
-            except ValueError as problem:
-                raise self.error(pc.index(cells, cell).as_py(), column, str(problem)) from None
-        return values[pc.index_in(cells, distinct).to_numpy()]
-
-    @cached_property
-    def _table_marks(self) -> set[str]:
-        samples = [cells[:_SAMPLE_ROWS] for cells in self.columns.values() if cells.type == pa.string()]
-        chunks = [chunk for sample in samples for chunk in sample.chunks]
-        return _proven_marks(pc.utf8_trim_whitespace(pa.chunked_array(chunks, pa.string())))
-
-    @property
-    def _decimal_mark(self) -> str | None:
-        return None if len(self._table_marks) > 1 else next(iter(self._table_marks), ".")
-
-
-def _proven_marks(cells: pa.Array | pa.ChunkedArray) -> set[str]:
-    """The marks that some cell proves to be decimal marks, as `2,5` does and `2,500` does not."""
-    return {
-        mark
-        for mark, pattern in numerals.FRACTION.items()
-        if pc.any(
-            pc.and_not(
-                pc.match_substring_regex(cells, pattern),
-                pc.match_substring_regex(cells, numerals.GROUPED[mark]),
-            )
-        ).as_py()
-    }
+_DETECTED = TableFormat()
 
 
 def read_table(
-    path: Path, required: Aliases, optional: Aliases | None = None, *, ragged: bool = False
+    path: Path, required: Aliases, optional: Aliases | None = None, *, form: TableFormat = _DETECTED
 ) -> Table:
-    """Read a `.parquet` file, or text separated by commas, semicolons, tabs or bars.
+    """Read JSON, JSONL or Parquet, going by the suffix, or text separated by commas, semicolons, tabs or bars.
 
     `required` and `optional` map each wanted column to its other names, as in `{"video_id": ["video", "id"]}`.
-    Case, spaces and punctuation in names do not count. With `ragged`, a row may leave off its last cells;
-    otherwise that is taken for a file cut short. Raises `BadInput`, also when there are no rows.
+    Case, spaces and punctuation in names do not count. Where required columns are inside a list of objects, each
+    of those becomes a row. Raises `BadInput`, also when there are no rows.
     """
     wanted = Wanted(required, optional or {})
-    if path.suffix.lower() in (".parquet", ".pq"):
-        body = _read_parquet(path)
+    table = _read(path, wanted, form, ragged=False)
+    for name in table.others:
+        kind = table.columns[name].type
+        if is_list(kind) and pa.types.is_struct(kind.value_type):
+            if set(wanted.locate(kind.value_type.names)) & set(required) - set(wanted.locate(table.others)):
+                table = explode(table, [name])
+    names = {
+        table.others[position]: name
+        for position, name in _name_columns(str(path), table.others, wanted).items()
+    }
+    return Table(
+        path,
+        columns={name: table.columns[heading] for heading, name in names.items()},
+        headings={name: heading for heading, name in names.items()},
+        others=[name for name in names.values() if name not in required and name not in wanted.optional],
+        lines=table.lines,
+        separator=table.separator,
+        untyped=frozenset(names[heading] for heading in table.untyped if heading in names),
+    )
+
+
+def read_rows(path: Path, expected: Aliases, form: TableFormat = _DETECTED, header: Header | None = None) -> Table:
+    """As `read_table`, with every column under its own heading. A row may leave off its last cells.
+
+    `expected` columns only help to find the header, unless that is given.
+    """
+    return _read(path, Wanted({}, expected), form, ragged=True, header=header)
+
+
+def _read(path: Path, wanted: Wanted, form: TableFormat, ragged: bool, header: Header | None = None) -> Table:
+    if (suffix := path.suffix.lower()) in PARQUET_SUFFIXES | JSON_SUFFIXES:
+        body = _read_parquet(path) if suffix in PARQUET_SUFFIXES else read_json(path, form.records, form.header, wanted)
         headings, separator = [name.strip() for name in body.column_names], None
-        names = _name_columns(str(path), headings, wanted)
+        names = _name_columns(str(path), headings, Wanted({}, {}))
         lines = np.arange(len(body)) + 1
     else:
-        header = find_header(path, wanted)
-        headings, separator = header.cells, header.separator
-        names = _name_columns(f"{path}, line {header.line}", headings, wanted)
+        if not header:
+            header = (
+                given_header(path, form.header, form.separator)
+                if form.header
+                else find_header(path, wanted, form.separator)
+            )
+        headings, separator, where = header.cells, header.separator, f"{path}, line {header.line}"
+        names = _name_columns(where, headings, Wanted({}, {}))
+        _name_columns(where, headings, wanted)
         body, lines = read_body(path, header, 0 if ragged else max(names, default=0) + 1)
         if len(filler := _filler_rows(body, headings)):
             keep = np.ones(len(body), bool)
@@ -187,16 +90,15 @@ def read_table(
         if not ragged:
             _refuse_unnamed_cells(path, body, lines, names)
     if not len(body):
-        raise BadInput(f"{path} has a header and no rows.")
+        raise BadInput(f"{path} has {'a header and ' if separator and not form.header else ''}no rows.")
     return Table(
         path,
         columns={name: body.column(position) for position, name in names.items()},
-        headings={name: headings[position] for position, name in names.items()},
-        others=[
-            name for name in names.values() if name not in wanted.required and name not in wanted.optional
-        ],
+        headings={name: name for name in names.values()},
+        others=list(names.values()),
         lines=lines,
         separator=separator,
+        untyped=frozenset(names.values() if separator else ()),
     )
 
 
@@ -204,8 +106,9 @@ def _read_parquet(path: Path) -> pa.Table:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            return file.read()
+        with archives.open_file(path) as file:
+            table = pyarrow.parquet.ParquetFile(file).read()
+        return table.cast(pa.schema([(field.name, plain_type(field.type)) for field in table.schema]))
     except (OSError, pa.ArrowException) as error:
         raise BadInput(f"Cannot read {path} as Parquet: {error}") from None
 
