@@ -78,11 +78,13 @@ def split_cells(cells: Column, separator: str) -> pa.ListArray:
     return with_elements(lists, blank_as_null(pc.utf8_trim_whitespace(lists.flatten())))
 
 
-def with_elements(lists: pa.ListArray, elements: Column) -> pa.ListArray:
-    """The lists with these in place of their flattened elements, and without those that are null."""
-    kept = np.concatenate([[0], np.cumsum(mask(elements.is_valid()))])
-    offsets = kept[np.concatenate([[0], np.cumsum(_lengths(lists))])].astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, whole(elements.drop_null()), mask=lists.is_null())
+def with_elements(lists: pa.ListArray, elements: Column, *, keep_nulls: bool = False) -> pa.ListArray:
+    """The lists with these in place of their flattened elements. Null elements are dropped by default."""
+    offsets = np.concatenate([[0], np.cumsum(_lengths(lists))])
+    if not keep_nulls:
+        offsets = np.concatenate([[0], np.cumsum(mask(elements.is_valid()))])[offsets]
+        elements = elements.drop_null()
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), whole(elements), mask=lists.is_null())
 
 
 def _lengths(lists: Column) -> np.ndarray:
