@@ -31,6 +31,8 @@ _SIGNING_KEY = re.compile(
     r"x-(?:amz|goog)-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid|sig|s[etpv]|sk\w+",
     re.IGNORECASE,
 )
+MAY_HOLD_SECRETS = r"[@=]|/[eE][yY][jJ]|(?i:/bot|(token|sig|signature|hmac|secret|auth|key)/)|[^\x00-\x7f]"
+"""A pattern for Arrow, to pass over most URLs quickly: `public_url` and `without_renewable` change no other."""
 
 
 def scheme_of(text: str) -> str | None:
@@ -80,7 +82,7 @@ def redact(text: str, *urls: str) -> str:
 
 def url_key(url: str) -> str:
     """A file name for the URL, which stays the same when its password or its signature is renewed."""
-    return _digest(_without_renewable(url))[:32]
+    return _digest(without_renewable(url))[:32]
 
 
 def display_names(urls: Iterable[str]) -> dict[str, str]:
@@ -109,10 +111,11 @@ def display_names(urls: Iterable[str]) -> dict[str, str]:
 
 
 def _pieces(url: str) -> frozenset[tuple[int, str]]:
-    return frozenset(enumerate(re.split(r"[/?&;#~@]", _without_renewable(url))))
+    return frozenset(enumerate(re.split(r"[/?&;#~@]", without_renewable(url))))
 
 
-def _without_renewable(url: str) -> str:
+def without_renewable(url: str) -> str:
+    """The URL without its password and its signature."""
     url = _USERINFO.sub(r"\1@", url)
     if _SIGNED.search(url):
         address, _, query = url.partition("?")

@@ -14,6 +14,8 @@ class Reason(StrEnum):
     OWN_OUTPUT = "own_output"
     LISTED_ALREADY = "listed_already"
     """A link to a folder whose files are sources under another path."""
+    MISSING_FILE = "missing_file"
+    """A table's row whose file is not there, under `missing: skip`."""
     NOT_DOWNLOADED = "not_downloaded"
     IDENTICAL = "identical"
     NEAR_DUPLICATE = "near_duplicate"

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from datafactory.config.curation import CuratedConfig
-from datafactory.config.dataset import Number, Text, Texts, Whole, as_list
+from datafactory.config.dataset import Number, Text, Whole, as_list
+from datafactory.config.sources import Sources
 
 MAX_SIDE = 8192
 ORIGINAL = "original"
@@ -41,8 +42,8 @@ class ImagesConfig(CuratedConfig):
     WORKER_MODULE = "datafactory.kinds.images.rendering"
 
     kind: Literal["images"] = "images"
-    sources: Annotated[Texts, Field(min_length=1)]
-    """Files, folders, globs, URLs, a .txt of them, or a .csv manifest."""
+    sources: Sources
+    """Files, folders, globs, URLs, a .txt of them, or tables."""
     labels: Annotated[Literal["folders", "none"], BeforeValidator(lambda value: value or "none")] = "folders"
     """`folders` labels each image by its class folder. A manifest's label column wins."""
     boxes: Text | None = None

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from datafactory.config.curation import CuratedConfig, EpisodeFilter
-from datafactory.config.dataset import Number, Texts, Whole
+from datafactory.config.dataset import Number, Whole
+from datafactory.config.sources import Sources
 
 
 class VideoConfig(CuratedConfig):
@@ -15,8 +16,8 @@ class VideoConfig(CuratedConfig):
     WORKER_MODULE = "datafactory.kinds.video.pieces"
 
     kind: Literal["video"] = "video"
-    sources: Annotated[Texts, Field(min_length=1)]
-    """Files, folders, globs, URLs, a .txt of them, or a .csv manifest."""
+    sources: Sources
+    """Files, folders, globs, URLs, a .txt of them, or tables."""
     fps: Annotated[Number, Field(ge=0.001, le=1000)] = 15.0
     """Frames to store for each second of video."""
     short_edge: Annotated[Whole, Field(ge=8, le=4320)] = 384

@@ -60,6 +60,7 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
         entry.rstrip("/") if is_bucket_url(entry) else printable(str(project.path(entry)))
         for entry in config.sources
         if isinstance(entry, str)
+        if isinstance(entry, str)
     }
     is_class = pa.array([bool(each.below) or each.listed in listed for each in folders.distinct], pa.bool_())
     return _replace(

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from datafactory import archives
 from datafactory.catalog.reasons import Reason
 from datafactory.config import Project
+from datafactory.config.sources import TableSource
 from datafactory.errors import ConfigError
 from datafactory.formatting import printable, some
 from datafactory.ingest.folder_labels import source_folders
@@ -22,7 +23,9 @@ from datafactory.storage.layout import Layout, published_folder
 from datafactory.urls import scheme_of
 
 
-def list_inputs(project: Project, name: str, entries: Sequence[str], suffixes: frozenset[str]) -> Listing:
+def list_inputs(
+    project: Project, name: str, entries: Sequence[str | TableSource], suffixes: frozenset[str]
+) -> Listing:
     """The files and URLs that a dataset's entries stand for. Our own output is never among them."""
     layout = Layout(project.root)
     ours = [layout.state]

@@ -7,9 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from datafactory import archives
+from datafactory.config.sources import TableSource
 from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import printable
 from datafactory.ingest.archived.listing import (
@@ -24,8 +23,9 @@ from datafactory.ingest.collector import Collector
 from datafactory.ingest.folder_listing import FolderListing
 from datafactory.ingest.folders import folder_id, folder_ids
 from datafactory.ingest.globs import Glob, absolute, has_wildcard
-from datafactory.ingest.listed import BATCH_ROWS, Listed, Listing
-from datafactory.ingest.manifests import read_manifest
+from datafactory.ingest.listed import BATCH_ROWS, Listing
+from datafactory.ingest.manifests.files import Start
+from datafactory.ingest.manifests.listing import Manifests
 from datafactory.ingest.objects import Lookups, walk_objects
 from datafactory.ingest.own_output import is_dataset
 from datafactory.ingest.spelling import address_of, respell
@@ -39,7 +39,7 @@ _COMMON_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".jpg", ".png"})
 
 
 def list_sources(
-    entries: Sequence[str],
+    entries: Sequence[str | TableSource],
     *,
     base: Path,
     suffixes: frozenset[str],
@@ -47,7 +47,7 @@ def list_sources(
     skip_dirs: Sequence[Path] = (),
     dataset_names: Collection[str] = (),
 ) -> Listing:
-    """List files, folders, globs, URLs, `.txt` lists and `.csv` manifests, relative to `base`.
+    """List files, folders, globs, URLs, `.txt` lists and tables, relative to `base`.
 
     `suffixes` (such as `.mp4`) picks the files in folders, and `skip_dirs` are never entered. Nor is any dataset
     that datafactory published, and its previews are passed over: see `own_output` for `dataset_names`.
@@ -57,9 +57,12 @@ def list_sources(
 
     def collect(url_names: dict[str, str]) -> Collector:
         found = Collector(start, exclude, url_names)
-        lister = _Lister(start, suffixes, found, skip_dirs, dataset_names)
+        lister = _Lister(entries, start, suffixes, found, skip_dirs, dataset_names)
         for entry in entries:
-            lister.add(entry, _Origin("sources", start, True))
+            if isinstance(entry, TableSource):
+                lister.manifests.add(entry)
+            else:
+                lister.add(entry, _Origin("sources", Start(start, True)))
         return found
 
     found = collect({})
@@ -69,22 +72,17 @@ def list_sources(
 
 
 class _Origin(NamedTuple):
-    """Where an entry is written: the config, a list or a manifest."""
+    """Where an entry is written: the config or a list."""
 
     label: str
     """For messages."""
-    folder: str
-    """Where relative paths begin."""
-    moves_with_project: bool
-
-    def is_relative(self, entry: str) -> bool:
-        """Whether the entry is reached from the project by relative paths alone."""
-        return self.moves_with_project and not os.path.isabs(os.path.expanduser(entry))
+    start: Start
 
 
 class _Lister:
     def __init__(
         self,
+        entries: Sequence[str | TableSource],
         base: str,
         suffixes: frozenset[str],
         found: Collector,
@@ -97,18 +95,19 @@ class _Lister:
         self._closed_prefixes = tuple(f"{path}/" for path in skip_dirs if is_bucket_url(path))
         self._lookups = Lookups()
         self._lists_read: set[str] = set()
+        self.manifests = Manifests(entries, base, suffixes, found, self._lookups, self._closed)
 
     def add(self, entry: str, origin: _Origin) -> None:
         if not entry.strip() or "\0" in entry:
             raise ConfigError(f"{origin.label}: {entry!r} is not a path or a URL. Correct or remove it.")
-        refuse_remote_archive(address_of(entry, origin.folder) or entry, origin.label)
-        if url := address_of(entry, origin.folder):
+        refuse_remote_archive(address_of(entry, origin.start.folder) or entry, origin.label)
+        if url := address_of(entry, origin.start.folder):
             self._add_objects(url, origin.label)
             return
         if scheme_of(entry):
             self._found.add(self._found.url(entry.strip(), origin.label))
             return
-        path, relative = absolute(entry, origin.folder), origin.is_relative(entry)
+        path, relative = absolute(entry, origin.start.folder), origin.start.is_relative(entry)
         if not reads_archives(self._suffixes) and (archive := archive_of(path)):
             raise ConfigError(
                 f"{origin.label}: these files are not read from archives. Unpack {printable(archive)}."
@@ -117,7 +116,7 @@ class _Lister:
             self._add_folder(path, None, f"{origin.label}: the folder {printable(path)}", relative)
         elif archives.exists(path):
             self._add_named_file(path, relative)
-        elif has_wildcard(entry) and archives.is_dir((glob := Glob(entry, origin.folder)).folder):
+        elif has_wildcard(entry) and archives.is_dir((glob := Glob(entry, origin.start.folder)).folder):
             self._add_folder(glob.folder, glob, f"{origin.label}: the pattern {printable(path)}", relative)
         elif (shards := numbered_range(entry)) is not None:
             for shard in shards:
@@ -160,10 +159,12 @@ class _Lister:
         elif (real := os.path.realpath(path)) not in self._lists_read:
             self._lists_read.add(real)
             origin = _Origin(
-                printable(path), os.path.dirname(path), not os.path.isabs(self._found.name(path, relative))
+                printable(path),
+                Start(os.path.dirname(path), not os.path.isabs(self._found.name(path, relative))),
             )
             try:
-                self._add_list(path, origin) if suffix == ".txt" else self._add_manifest(path, origin)
+                if not self.manifests.add_bare(path, origin.start):
+                    self._add_list(path, origin)
             except BadInput as error:
                 raise ConfigError(str(error)) from None
 
@@ -180,7 +181,7 @@ class _Lister:
             )
 
     def _add_list(self, path: str, origin: _Origin) -> None:
-        start, is_empty = origin.folder, True
+        start, is_empty = origin.start.folder, True
         with open_text(locate(path)) as file:
             entries = (
                 (number, line)
@@ -198,37 +199,6 @@ class _Lister:
                     self.add(entry, origin._replace(label=f"{origin.label}, line {number}"))
         if is_empty:
             raise ConfigError(f"{origin.label} lists no sources. Write a path or a URL on each line.")
-
-    def _add_manifest(self, path: str, origin: _Origin) -> None:
-        for batch in read_manifest(locate(path)).to_batches(BATCH_ROWS):
-            lines, sources, *details = batch.to_pydict().values()
-            addresses = [address_of(source, origin.folder) for source in sources]
-            self._lookups.prefetch(filter(None, addresses))
-            for line, source, address, label, start, end, split, group in zip(
-                lines, sources, addresses, *details, strict=True
-            ):
-                if address:
-                    listed = origin.folder if address.startswith(origin.folder) else address
-                    row = self._found.bucket_object(address, listed, self._lookups.get(address))
-                elif scheme_of(source):
-                    row = self._found.url(source, f"{origin.label}, line {line}")
-                else:
-                    row = self._manifest_file(source, origin)
-                if not row.skipped:
-                    row = msgspec.structs.replace(
-                        row, label=label, start=start, end=end, split=split, group=group
-                    )
-                self._found.add(row)
-
-    def _manifest_file(self, written: str, origin: _Origin) -> Listed:
-        path = absolute(respell(written, origin.folder), origin.folder)
-        name = self._found.name(path)
-        if name.startswith("/") and origin.is_relative(written):
-            name = self._found.name(path, relative=True)
-        row = self._found.file(name, path, origin.folder if path.startswith(origin.folder) else path)
-        if row.problem or os.access(path, os.R_OK):
-            return row
-        return msgspec.structs.replace(row, problem="cannot open the file: Permission denied")
 
 
 def _examples(suffixes: frozenset[str]) -> str:

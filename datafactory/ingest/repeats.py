@@ -31,7 +31,9 @@ def merge_repeats(table: pa.Table, has_column: Mapping[str, Mask]) -> tuple[pa.T
             columns[name] = merge.first_value(table[name])
         elif name != "labels":
             differs = merge.differing(table[name]).any()
-            columns[name] = merge.lists(table[name], has_column[name]) if differs else merge.first_value(table[name])
+            columns[name] = (
+                merge.lists(table[name], has_column[name]) if differs else merge.first_value(table[name])
+            )
             listed += [name.removeprefix("input_")] * bool(differs)
     several = merge.differing(table["label"])
     if "labels" in table.column_names:
@@ -48,7 +50,9 @@ def merge_repeats(table: pa.Table, has_column: Mapping[str, Mask]) -> tuple[pa.T
             + " `labels` has all the classes of each source." * ("labels" not in table.column_names)
         )
     if listed:
-        notes.append(f"Rows for the same file and span are one item, so these are lists: {', '.join(listed)}.")
+        notes.append(
+            f"Rows for the same file and span are one item, so these are lists: {', '.join(listed)}."
+        )
     return pa.table(columns), notes
 
 
@@ -67,11 +71,17 @@ def _first_rows(table: pa.Table) -> Rows | None:
     # Hashes find the rows that may be repeats, in a fraction of the memory that comparing all of them takes.
     hashes = np.concatenate(
         [np.empty(0, np.int64)]
-        + [np.fromiter(map(hash, _keys(batch).to_pylist()), np.int64) for batch in located.to_batches(BATCH_ROWS)]
+        + [
+            np.fromiter(map(hash, _keys(batch).to_pylist()), np.int64)
+            for batch in located.to_batches(BATCH_ROWS)
+        ]
     )
     for name in _SPAN:
         if table[name].null_count < len(table):
-            hashes = hashes * 1_000_003 + (table[name].fill_null(-1.0).to_numpy() + 0.0).view(np.int64) % 2_147_483_629
+            hashes = (
+                hashes * 1_000_003
+                + (table[name].fill_null(-1.0).to_numpy() + 0.0).view(np.int64) % 2_147_483_629
+            )
     ordered = np.sort(hashes)
     if not (ordered[1:] == ordered[:-1]).any():
         return None
@@ -84,7 +94,9 @@ def _first_rows(table: pa.Table) -> Rows | None:
     whole_source = _Merge(same)
     for name in _KEPT_APART:
         if (cells := table[name].filter(is_suspect)).null_count < len(cells):
-            same = _equal_in(same, pc.coalesce(cells, whole_source.first_value(cells).take(whole_source.item_of)))
+            same = _equal_in(
+                same, pc.coalesce(cells, whole_source.first_value(cells).take(whole_source.item_of))
+            )
     first[suspects] = suspects[same]
     return first
 
@@ -122,10 +134,15 @@ class _Merge:
         if len(rows := np.flatnonzero(mask(cells.is_valid()) & ~self._is_first)):
             own, first = cells.take(rows), cells.take(self._first_filled(cells)[self.item_of[rows]])
             if pa.types.is_nested(cells.type) or pa.types.is_float16(cells.type):
-                unlike = np.array([] if own.equals(first) else [not a.equals(b) for a, b in zip(own, first, strict=True)], bool)
+                unlike = np.array(
+                    [] if own.equals(first) else [not a.equals(b) for a, b in zip(own, first, strict=True)],
+                    bool,
+                )
                 unlike = np.flatnonzero(unlike)
             else:  # NaN differs from itself
-                unlike = np.flatnonzero(mask(pc.not_equal(own, first)) & mask(pc.or_(pc.equal(own, own), pc.equal(first, first))))
+                unlike = np.flatnonzero(
+                    mask(pc.not_equal(own, first)) & mask(pc.or_(pc.equal(own, own), pc.equal(first, first)))
+                )
             differs[self.item_of[rows[unlike]]] = True
         return differs
 

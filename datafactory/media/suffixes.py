@@ -15,7 +15,9 @@ VIDEO_SUFFIXES = _suffixes(
 IMAGE_SUFFIXES = _suffixes(
     "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif gif bmp dib tif tiff ppm pgm pbm pnm jp2 j2k tga"
 )
-LIST_SUFFIXES = _suffixes("txt csv tsv")
+JSON_SUFFIXES = _suffixes("json jsonl ndjson")
+PARQUET_SUFFIXES = _suffixes("parquet pq")
+LIST_SUFFIXES = _suffixes("txt csv tsv") | JSON_SUFFIXES | PARQUET_SUFFIXES
 """Lists of sources, and manifests."""
 ANNOTATION_SUFFIXES = _suffixes("csv tsv txt json jsonl parquet xml")
 """Files that may hold the labels, spans, boxes or splits of the media near them."""

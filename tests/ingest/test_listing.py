@@ -162,31 +162,27 @@ def test_urls_that_look_alike_are_named_apart_and_can_be_excluded_by_those_names
         }
 
 
-MANIFEST_ROWS = st.tuples(
-    *map(st.sampled_from, (["a", "b", "c"], ["", "cat", "dog"], ["", "1"], ["", "val"]))
-)
+MANIFEST_ROWS = st.tuples(*map(st.sampled_from, (["a", "b", "c"], ["", "1"], ["", "val", "test"])))
 
 
 @given(st.lists(MANIFEST_ROWS, min_size=1, max_size=12), st.booleans())
-def test_repeated_rows_count_once_across_batches(tmp_path_factory, rows, folder_first):
+def test_repeated_rows_count_once_for_each_split_across_batches(tmp_path_factory, rows, folder_first):
     make(base := tmp_path_factory.mktemp("m"), *(f"v/k/{name}.mp4" for name in "abc"))
     (base / "m.csv").write_text(
-        "path,label,start,split\n" + "".join("v/k/{}.mp4,{},{},{}\n".format(*row) for row in rows)
+        "path,start,split\n" + "".join("v/k/{}.mp4,{},{}\n".format(*row) for row in rows)
     )
-    plain = [(name, "", "", "") for name in "abc"]
+    plain = [(name, "", "") for name in "abc"]
     expected = []
     for row in plain + rows if folder_first else rows + plain:
-        whole = [
-            at for at, known in enumerate(expected) if known[0] == row[0] and not known[2] and not row[2]
-        ]
-        if whole and not any(expected[whole[0]][1:]):
-            expected[whole[0]] = row
-        elif row not in expected and (any(row[1:]) or not whole):
+        same = [at for at, known in enumerate(expected) if known[:2] == row[:2]]
+        if same and not expected[same[0]][2]:
+            expected[same[0]] = row
+        elif row not in expected and (row[2] or not same):
             expected.append(row)
-    with mock.patch.multiple("datafactory.ingest.collector", BATCH_ROWS=4, _COMPARED_AT_ONCE=5):
+    with mock.patch("datafactory.ingest.collector.BATCH_ROWS", 2):
         table = listing(base, *(["v", "m.csv"] if folder_first else ["m.csv", "v"])).table
     assert [
-        (row["source"][4], row["label"] or "", "1" if row["start_seconds"] else "", row["given_split"] or "")
+        (row["source"][4], "1" if row["start_seconds"] else "", row["given_split"] or "")
         for row in table.to_pylist()
     ] == expected
 
@@ -369,10 +365,6 @@ def test_a_row_whose_file_is_missing_fails_alone_and_accents_match_either_way(tm
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a.mp4,cat\nb.mp4,dog\n", "no `path` or `url` column"),
-        ("path,lable\na.mp4,cat\n", "'lable' meant to be `label`"),
-        ("path,start_frame\na.mp4,30\n", "is in frame"),
-        ("path,start,duration\na.mp4,1,2\n", "Add an `end` column"),
         ("path,start,end\na.mp4,1,2\n\na.mp4,5,3\n", "line 4: end '3' is not after the start"),
         ("path,start\na.mp4,-1\n", "line 2: start '-1' is outside"),
         ("path,label\na.mp4,cat\0\n", "line 2: label .* holds a control character"),

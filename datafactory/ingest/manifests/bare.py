@@ -15,9 +15,16 @@ from datafactory import archives
 from datafactory.ingest.globs import absolute
 from datafactory.ingest.manifests.files import files_under
 from datafactory.ingest.manifests.roles import DETAILS, LOCATIONS, SPAN, Roles
-from datafactory.ingest.split_folders import split_named_in
+from datafactory.ingest.split_folders import split_word
 from datafactory.ingest.tables.column_types import all_match, is_list
-from datafactory.ingest.tables.delimited import MEDIA_SUFFIX, Header, find_header, find_separator, first_lines, split_line
+from datafactory.ingest.tables.delimited import (
+    MEDIA_SUFFIX,
+    Header,
+    find_header,
+    find_separator,
+    first_lines,
+    split_line,
+)
 from datafactory.ingest.tables.headers import Unsettled, Wanted, plain
 from datafactory.ingest.tables.reading import read_rows
 from datafactory.ingest.tables.table import Table
@@ -44,22 +51,30 @@ def is_table(path: Path, folder: str) -> bool:
     """Whether a `.txt` file has columns, and is no list with a path, a glob or a URL on each line."""
     lines = [line for line in map(str.strip, first_lines(path)) if line and line[0] != "#"]
     for line in lines:
-        if not scheme_of(line) and not is_bucket_url(folder) and archives.exists(absolute(line.strip('"'), folder)):
+        if (
+            not scheme_of(line)
+            and not is_bucket_url(folder)
+            and archives.exists(absolute(line.strip('"'), folder))
+        ):
             continue
         entry = line.split(" #")[0].strip()
         is_one_name = re.search(rf'{MEDIA_SUFFIX}"?$', entry)
-        if "\t" in entry or (not is_one_name and (_URL_THEN_CELL.match if scheme_of(line) else _FILE_THEN_CELL.search)(entry)):
+        if "\t" in entry or (
+            not is_one_name and (_URL_THEN_CELL.match if scheme_of(line) else _FILE_THEN_CELL.search)(entry)
+        ):
             return True
     return False
 
 
 def lists_only_files(path: Path) -> bool:
-    return all(_LOCATION.search(line) and "*" not in line for line in map(str.strip, first_lines(path)) if line)
+    return all(
+        _LOCATION.search(line) and "*" not in line for line in map(str.strip, first_lines(path)) if line
+    )
 
 
 def splits_by_name(paths: Iterable[str]) -> dict[str, str]:
     """As with folders, tables are splits when two or more are named like different ones."""
-    names = {path: split_named_in(split_suffix(os.path.basename(path))[0]) for path in paths}
+    names = {path: split_word(split_suffix(os.path.basename(path))[0]) for path in paths}
     splits = {path: name for path, name in names.items() if name}
     return splits if len(set(splits.values())) > 1 else {}
 
@@ -77,9 +92,17 @@ def read_bare(path: Path) -> tuple[Table, dict[str, Any]]:
     if first is not None and names_location and header.line <= first:
         return read_rows(path, _USUAL), {}
     if first is None or (first and _could_be_header(rows[first - 1], rows[first], separator)):
-        if first is None and not names_location and any(re.fullmatch(r"[\d.]+", cell) for cell in header.cells):
+        if (
+            first is None
+            and not names_location
+            and any(re.fullmatch(r"[\d.]+", cell) for cell in header.cells)
+        ):
             names = ["id", *(f"column{number}" for number in range(2, len(header.cells) + 1))]
-            raise Unsettled(f"{path} has no header line and no paths. Name its columns", header=names, path="videos/{id}.*")
+            raise Unsettled(
+                f"{path} has no header line and no paths. Name its columns",
+                header=names,
+                path="videos/{id}.*",
+            )
         return read_rows(path, _USUAL), {}
     width = 2 if separator == " " else max(len(cells) for cells in rows[first:])
     cells = [f"column{number}" for number in range(1, width + 1)]
@@ -87,7 +110,13 @@ def read_bare(path: Path) -> tuple[Table, dict[str, Any]]:
 
 
 def _could_be_header(line: list[str], row: list[str], separator: str) -> bool:
-    return separator != " " and len(line) == len(row) > 1 and all(line[1:]) and not line[0].startswith("#") and line[0][-1:] != ":"
+    return (
+        separator != " "
+        and len(line) == len(row) > 1
+        and all(line[1:])
+        and not line[0].startswith("#")
+        and line[0][-1:] != ":"
+    )
 
 
 def _name_columns(table: Table) -> tuple[Table, dict[str, Any]]:
@@ -98,7 +127,7 @@ def _name_columns(table: Table) -> tuple[Table, dict[str, Any]]:
     located = [name for name in filled if _holds_locations(table, name)]
     if not located and not table.separator:
         return table, {}
-    names = {name: "path" for name in located[:1]}
+    names = dict.fromkeys(located[:1], "path")
     others = [name for name in filled if name not in names]
     if len(others) == len(located) == 1:
         cells = (cells := table.strings(others[0])).filter(pc.not_equal(cells, ""))
@@ -111,13 +140,21 @@ def _name_columns(table: Table) -> tuple[Table, dict[str, Any]]:
     if len(names) < len(filled) or not located:
         roles = "`label`, `start`, `end`, `split` or `group`"
         if table.separator:
-            raise Unsettled(f"{table.path} has no header line. Name its columns, as {roles} where they are", header=header)
-        raise Unsettled(f"{table.path}: its values could be labels or captions. Say `label` or `text`", path=located[0], label=others[0])
+            raise Unsettled(
+                f"{table.path} has no header line. Name its columns, as {roles} where they are", header=header
+            )
+        raise Unsettled(
+            f"{table.path}: its values could be labels or captions. Say `label` or `text`",
+            path=located[0],
+            label=others[0],
+        )
     if not table.separator:
         return table, {role: name for name, role in names.items()}
     renamed = {role: table.columns[name] for name, role in names.items()}
     headings = {role: role for role in renamed}
-    table = Table(table.path, renamed, headings, list(renamed), table.lines, table.separator, frozenset(renamed))
+    table = Table(
+        table.path, renamed, headings, list(renamed), table.lines, table.separator, frozenset(renamed)
+    )
     return table, {"header": header} | ({"text": "text"} if "text" in renamed else {})
 
 
@@ -128,7 +165,9 @@ def _holds_locations(table: Table, name: str) -> bool:
     return 2 * sum(bool(_LOCATION.search(cell)) for cell in cells) > len(cells)
 
 
-def where_files_are(table: Table, columns: Iterable[str], folder: str, suffixes: frozenset[str]) -> tuple[str, str] | None:
+def where_files_are(
+    table: Table, columns: Iterable[str], folder: str, suffixes: frozenset[str]
+) -> tuple[str, str] | None:
     """A folder under the table's, and a template for the rest of the path, that lead to the first row's file."""
     wanted = {
         table.strings(name)[0].as_py().replace("\\", "/"): name
@@ -158,7 +197,9 @@ def refuse_doubts(roles: Roles, has_spans: bool) -> None:
         fields = kind.value_type.names if is_list(kind) and pa.types.is_struct(kind.value_type) else []
         if {"label", "start"} & set(Wanted({}, _USUAL).locate(fields)) or _SPAN_WORDS & set(fields):
             pair = next((field for field in fields if field in _SPAN_WORDS), None)
-            raise Unsettled(f"{table.path}: {name!r} holds several segments in a row", explode=name, **_ends(pair))
+            raise Unsettled(
+                f"{table.path}: {name!r} holds several segments in a row", explode=name, **_ends(pair)
+            )
         if close := _misspelt(name, roles, has_spans):
             raise Unsettled(
                 f"{table.path}: is the column {name!r} meant to be `{close}`? If not, write `{close}: false`. If so",
@@ -167,8 +208,16 @@ def refuse_doubts(roles: Roles, has_spans: bool) -> None:
         flag = re.fullmatch(r"is(train|val|test)(ing|id|idation)?(image|img)?", plain(name))
         if flag and "split" not in roles and not pa.types.is_nested(kind):
             other = "val" if flag[1] == "train" else "train"
-            values = {cell: flag[1] if cell.lower() in ("1", "true", "yes") else other for cell in table.text(name)[:_SAMPLE_ROWS] if cell}
-            raise Unsettled(f"{table.path}: {name!r} seems to give the splits. Name them", split=name, replace={name: values})
+            values = {
+                cell: flag[1] if cell.lower() in ("1", "true", "yes") else other
+                for cell in table.text(name)[:_SAMPLE_ROWS]
+                if cell
+            }
+            raise Unsettled(
+                f"{table.path}: {name!r} seems to give the splits. Name them",
+                split=name,
+                replace={name: values},
+            )
     if has_spans:
         _refuse_unclear_spans(roles)
 
@@ -183,7 +232,9 @@ def _misspelt(name: str, roles: Roles, has_spans: bool) -> str | None:
     if not close or (close[0] == "label" and roles.multi_label):
         return None
     # Words such as `stars` and `bend` are close too, so it takes swapped letters or the span's other end.
-    is_likely = close[0] not in SPAN or sorted(plain(name)) == sorted(close[0]) or any(role in roles for role in SPAN)
+    is_likely = (
+        close[0] not in SPAN or sorted(plain(name)) == sorted(close[0]) or any(role in roles for role in SPAN)
+    )
     return close[0] if is_likely else None
 
 
@@ -194,16 +245,15 @@ def _refuse_unclear_spans(roles: Roles) -> None:
         kind = table.columns[name].type
         if is_list(kind) and words & _SPAN_WORDS and not any(role in roles for role in SPAN):
             settings |= ({"explode": name} if is_list(kind.value_type) else {}) | _ends(name)
-        elif not pa.types.is_nested(kind) and any(cells := table.strings(name)[:_SAMPLE_ROWS].to_pylist()):
-            if all(re.match(_TIME, cell) for cell in cells):
-                for role in (role for role in SPAN if role not in roles and words & _TIME_WORDS[role]):
-                    settings.setdefault(role, name)
-                if plain(name) in ("duration", "length") and "start" in roles and "end" not in roles:
-                    raise Unsettled(
-                        f"{table.path}: {name!r} could be the clip's or the whole video's. If the video's, write "
-                        "`end: false`. If the clip's",
-                        duration=name,
-                    )
+        elif _holds_times(table, name):
+            for role in (role for role in SPAN if role not in roles and words & _TIME_WORDS[role]):
+                settings.setdefault(role, name)
+            if plain(name) in ("duration", "length") and "start" in roles and "end" not in roles:
+                raise Unsettled(
+                    f"{table.path}: {name!r} could be the clip's or the whole video's. If the video's, write "
+                    "`end: false`. If the clip's",
+                    duration=name,
+                )
     if settings:
         if any("frame" in plain(name) for name in settings.values()):
             settings["fps"] = 30
@@ -220,10 +270,20 @@ def _refuse_unclear_spans(roles: Roles) -> None:
         )
 
 
+def _holds_times(table: Table, name: str) -> bool:
+    if not pa.types.is_primitive(kind := table.columns[name].type) and kind != pa.string():
+        return False
+    cells = table.strings(name)[:_SAMPLE_ROWS]
+    return any(cells.to_pylist()) and all_match(cells, _TIME)
+
+
 def _named_after_start(roles: Roles) -> bool:
     """As in `abc_000417_000427.mp4`. A few small numbers would match by chance."""
-    paths, starts = (roles.table.strings(roles.of[role])[:_SAMPLE_ROWS].to_pylist() for role in ("path", "start"))
+    paths, starts = (
+        roles.table.strings(roles.of[role])[:_SAMPLE_ROWS].to_pylist() for role in ("path", "start")
+    )
     starts = [re.sub(r"\.0*$", "", start) for start in starts]
     return max(map(len, starts)) > 1 and all(
-        start.isdigit() and re.search(rf"[_-]0*{start}[_.-][^/]*$", path) for path, start in zip(paths, starts, strict=True)
+        start.isdigit() and re.search(rf"[_-]0*{start}[_.-][^/]*$", path)
+        for path, start in zip(paths, starts, strict=True)
     )

@@ -68,7 +68,9 @@ class Entry:
     def notes(self, name: str) -> list[str]:
         notes = [f"{name}: `only` passes over {counted(self._passed_over, 'row')}."] * bool(self._passed_over)
         return notes + [
-            f"{name}: {other} has no match for {counted(count, 'row')}." for other, count in self._unmatched.items() if count
+            f"{name}: {other} has no match for {counted(count, 'row')}."
+            for other, count in self._unmatched.items()
+            if count
         ]
 
 

@@ -41,6 +41,7 @@ class Start(NamedTuple):
     moves_with_project: bool
 
     def is_relative(self, written: str) -> bool:
+        """Whether the path is reached from the project by relative paths alone."""
         return self.moves_with_project and not os.path.isabs(os.path.expanduser(written))
 
 
@@ -52,7 +53,10 @@ def files_under(folder: str, depth: int | None, closed: frozenset[FolderId] = fr
                 yield address[len(folder) + 1 :]
     elif archives.is_dir(folder):
         for inner, names in walk(
-            folder, closed, lambda each: depth is None or len(each.parts) <= depth, lambda _, names: Choice(names, False)
+            folder,
+            closed,
+            lambda each: depth is None or len(each.parts) <= depth,
+            lambda _, names: Choice(names, False),
         ):
             prefix = "".join(f"{part}/" for part in inner.parts)
             yield from (prefix + name for name in names if not name.startswith("._"))
@@ -60,7 +64,9 @@ def files_under(folder: str, depth: int | None, closed: frozenset[FolderId] = fr
 
 def _folders_and_names(paths: Column) -> tuple[pa.Array, pa.Array]:
     """Each path's folder with its last slash, which may be empty, and the rest."""
-    pairs = whole(pc.split_pattern(pc.binary_join_element_wise("/", paths, ""), "/", max_splits=1, reverse=True))
+    pairs = whole(
+        pc.split_pattern(pc.binary_join_element_wise("/", paths, ""), "/", max_splits=1, reverse=True)
+    )
     folders = pc.binary_join_element_wise(pc.list_element(pairs, 0), "", "/")
     return pc.utf8_slice_codeunits(folders, 1), pc.list_element(pairs, 1)
 
@@ -68,7 +74,9 @@ def _folders_and_names(paths: Column) -> tuple[pa.Array, pa.Array]:
 class Finder:
     """Finds the files and URLs that rows name. `found` names and excludes them."""
 
-    def __init__(self, found: Collector, suffixes: frozenset[str], lookups: Lookups, closed: frozenset[FolderId]) -> None:
+    def __init__(
+        self, found: Collector, suffixes: frozenset[str], lookups: Lookups, closed: frozenset[FolderId]
+    ) -> None:
         self._found, self._suffixes, self._lookups, self._closed = found, suffixes, lookups, closed
 
     def match(self, table: Table, template: str, start: Start) -> tuple[Column, Column]:
@@ -78,14 +86,18 @@ class Finder:
         parts = _WILDCARD_FOLDERS.fullmatch(fixed)
         head, wildcards, tail = parts.groups() if parts else ("", "", fixed)
         if "*" in head + tail:
-            raise BadInput(f"path: in {template!r}, * can stand for a suffix, or for whole folders in one place.")
+            raise BadInput(
+                f"path: in {template!r}, * can stand for a suffix, or for whole folders in one place."
+            )
         heads, tails = (whole(fill_template(table, each)) for each in (head, tail))
         if not wildcards:
             heads, tails = _folders_and_names(tails)
         wanted = pc.binary_join_element_wise(heads, _composed(tails), "\0")
         depths = sorted(pc.unique(pc.count_substring(tails, "/")).drop_null().to_pylist())
         skipped = None if "**" in wildcards else wildcards.count("/")
-        keys, paths = self._index(pc.unique(heads).drop_null().to_pylist(), start, skipped, depths, any_suffix)
+        keys, paths = self._index(
+            pc.unique(heads).drop_null().to_pylist(), start, skipped, depths, any_suffix
+        )
         encoded = keys.dictionary_encode()
         numbers = encoded.indices.to_numpy()
         counts = np.append(np.bincount(numbers), 0)
@@ -95,7 +107,10 @@ class Finder:
         several: dict[int, list[str]] = {}
         for at in np.flatnonzero(counts[numbers] > 1).tolist():
             several.setdefault(numbers[at], []).append(paths[at].as_py())
-        reasons = pa.array([f"could be {some(names, 3, ' or ')}. Remove all but one" for names in several.values()], pa.string())
+        reasons = pa.array(
+            [f"could be {some(names, 3, ' or ')}. Remove all but one" for names in several.values()],
+            pa.string(),
+        )
         return (
             paths.take(pa.array(path_of[matches], mask=counts[matches] != 1)),
             reasons.take(pc.index_in(pa.array(matches), pa.array(list(several), pa.int64()))),
@@ -107,23 +122,36 @@ class Finder:
         """What a row must hold to match each file under these folders, and the file's path."""
         pieces = [pa.table({name: pa.array([], pa.string()) for name in ("head", "file")})]
         for head in heads:
-            folder = address_of(head or ".", start.folder) or absolute(respell(head, start.folder), start.folder)
+            folder = address_of(head or ".", start.folder) or absolute(
+                respell(head, start.folder), start.folder
+            )
             depth = None if skipped is None else skipped + max(depths, default=0)
-            files = pa.array(map(printable, files_under(folder.rstrip("/") or "/", depth, self._closed)), pa.string())
+            files = pa.array(
+                map(printable, files_under(folder.rstrip("/") or "/", depth, self._closed)), pa.string()
+            )
             pieces.append(pa.table({"head": pa.repeat(head, len(files)), "file": files}))
         table = pa.concat_tables(pieces)
         stems = table["file"]
         if any_suffix:
-            halves = pc.split_pattern(pc.binary_join_element_wise(".", stems, ""), ".", max_splits=1, reverse=True)
-            usable = pc.is_in(pc.ascii_lower(pc.list_element(halves, 1)), pa.array(each[1:] for each in self._suffixes))
-            table, stems = table.filter(usable), pc.utf8_slice_codeunits(pc.list_element(halves.filter(usable), 0), 1)
+            halves = pc.split_pattern(
+                pc.binary_join_element_wise(".", stems, ""), ".", max_splits=1, reverse=True
+            )
+            usable = pc.is_in(
+                pc.ascii_lower(pc.list_element(halves, 1)), pa.array(each[1:] for each in self._suffixes)
+            )
+            table, stems = (
+                table.filter(usable),
+                pc.utf8_slice_codeunits(pc.list_element(halves.filter(usable), 0), 1),
+            )
         stems = _composed(stems)
         keys, paths, levels = [], [], pc.count_substring(stems, "/").to_numpy()
         for depth in depths:
             fits = levels >= depth if skipped is None else levels == skipped + depth
             tails = stems.filter(fits)
             if skipped != 0:
-                tails = pc.struct_field(pc.extract_regex(tails, rf"(?:^|/)(?P<tail>(?:[^/]*/){{{depth}}}[^/]*)$"), [0])
+                tails = pc.struct_field(
+                    pc.extract_regex(tails, rf"(?:^|/)(?P<tail>(?:[^/]*/){{{depth}}}[^/]*)$"), [0]
+                )
             heads_here = table["head"].filter(fits)
             keys += pc.binary_join_element_wise(heads_here, tails, "\0").chunks
             paths += pc.binary_join_element_wise(heads_here, table["file"].filter(fits), "").chunks
@@ -159,7 +187,9 @@ class Finder:
         if scheme_of(written):
             return found.url(written, origin)
         path = absolute(respell(written, folder), folder)
-        row = found.file(found.name(path, start.is_relative(written)), path, folder if path.startswith(folder) else path)
+        row = found.file(
+            found.name(path, start.is_relative(written)), path, folder if path.startswith(folder) else path
+        )
         if row.problem or os.access(path, os.R_OK) or not os.path.exists(path):
             return row
         return msgspec.structs.replace(row, problem="cannot open the file: Permission denied")
@@ -183,27 +213,35 @@ class Finder:
                 path = absolute(f"{folder}_", start.folder)
                 prefixes.append(os.fsencode(path[:-1]))
                 shown.append(found.name(path, start.is_relative(folder))[:-1])
-            paths = pc.binary_join_element_wise(pa.array(prefixes).take(encoded.indices), names.cast(pa.binary()), b"")
+            paths = pc.binary_join_element_wise(
+                pa.array(prefixes).take(encoded.indices), names.cast(pa.binary()), b""
+            )
             stats = _stat_all(pc.if_else(is_url, b"", paths).to_pylist())
             is_file = (stats[:, -1] & 0o170000 == stat.S_IFREG) & ~mask(pc.starts_with(written, "~"))
             for at in np.flatnonzero(is_file & (stats[:, -1] & 0o444 != 0o444)).tolist():
                 is_file[at] = os.access(paths[at].as_py(), os.R_OK)
             if found.has_exclusions:
                 for at, path in enumerate(map(os.fsdecode, paths.to_pylist())):
-                    if is_file[at] and found.excluded(path, start.folder if path.startswith(start.folder) else path):
+                    if is_file[at] and found.excluded(
+                        path, start.folder if path.startswith(start.folder) else path
+                    ):
                         is_file[at] = False
             named = pc.binary_join_element_wise(pa.array(shown).take(encoded.indices), names, "")
             columns["source"] = pc.if_else(is_file, named, written)
             columns["path"] = pc.if_else(is_file, paths, pa.scalar(None, pa.binary()))
             is_done |= is_file
         columns |= {name: np.ascontiguousarray(stats[:, at]) for at, name in enumerate(_STAT_COLUMNS)}
-        arrays = [columns[each.name] if each.name in columns else pa.nulls(count, each.type) for each in SCHEMA]
+        arrays = [
+            columns[each.name] if each.name in columns else pa.nulls(count, each.type) for each in SCHEMA
+        ]
         return pa.table(arrays, schema=SCHEMA), is_done
 
 
 def _composed(texts: Column) -> Any:
     """One spelling for accents, which macOS writes in two parts."""
-    return texts if pc.all(pc.string_is_ascii(texts), min_count=0).as_py() else pc.utf8_normalize(texts, "NFC")
+    return (
+        texts if pc.all(pc.string_is_ascii(texts), min_count=0).as_py() else pc.utf8_normalize(texts, "NFC")
+    )
 
 
 def _stat_all(paths: list[bytes]) -> np.ndarray:

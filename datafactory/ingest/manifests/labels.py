@@ -65,8 +65,12 @@ def labels(roles: Roles, names: Mapping[str, str] | None) -> Column:
             none |= _NO_NUMBER
             if odd := sorted(each for each in numbers - none if not each.removeprefix("+").isdigit()):
                 row = pc.index(pc.is_in(cells, pa.array(odd)), True).as_py()
-                error = roles.table.error(row, column, "is no class: classes are names, or whole numbers from 0")
-                raise Unsettled(f'{error} To keep the column as numbers, for a loader\'s `columns=`', label=False)
+                error = roles.table.error(
+                    row, column, "is no class: classes are names, or whole numbers from 0"
+                )
+                raise Unsettled(
+                    f"{error} To keep the column as numbers, for a loader's `columns=`", label=False
+                )
         _refuse_lists(roles.table, column, found)
     return _named(roles.table, column, _each(cells, lambda name: None if name in none else name), names)
 
@@ -92,7 +96,9 @@ def _named(table: Table, column: str, cells: Column, names: Mapping[str, str] | 
     if names is None:
         return cells
     if unknown := [each for each in distinct(cells) if each not in names]:
-        raise BadInput(f"{table.path}: {column} has {some(list(map(repr, unknown)))}, which `label_names` lacks.")
+        raise BadInput(
+            f"{table.path}: {column} has {some(list(map(repr, unknown)))}, which `label_names` lacks."
+        )
     return _each(cells, names.__getitem__)
 
 
@@ -123,7 +129,9 @@ def multi_labels(roles: Roles, source: TableSource, names: Mapping[str, str] | N
         lists = split_cells(cells, separator or "\0")
     if pa.types.is_nested(lists.type.value_type):
         raise BadInput(f"{table.path}: {column} holds {lists.type}. `explode` it, and name one of its keys.")
-    elements = _each(lists.flatten().cast(pa.string()), lambda cell: None if tidy(cell) == _UNLABELLED else tidy(cell))
+    elements = _each(
+        lists.flatten().cast(pa.string()), lambda cell: None if tidy(cell) == _UNLABELLED else tidy(cell)
+    )
     return with_elements(lists, _named(table, column, elements, names))
 
 
@@ -134,13 +142,17 @@ def _from_literals(table: Table, column: str, cells: Column) -> pa.Array:
         try:
             lists.append([str(each) for each in ast.literal_eval(_with_commas(cell))])
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            raise table.error(pc.index(cells, cell).as_py(), column, 'is not a list like ["cat", "dog"]') from None
+            raise table.error(
+                pc.index(cells, cell).as_py(), column, 'is not a list like ["cat", "dog"]'
+            ) from None
     return whole(pa.array(lists, pa.list_(pa.string())).take(pc.index_in(cells, values)))
 
 
 def _with_commas(cell: str) -> str:
     """NumPy writes `['cat' 'dog']` and `[3 17]`."""
-    return cell.replace("' '", "','") if "'" in cell or '"' in cell else re.sub(r"(?<=\d) +", ",", cell) or "[]"
+    return (
+        cell.replace("' '", "','") if "'" in cell or '"' in cell else re.sub(r"(?<=\d) +", ",", cell) or "[]"
+    )
 
 
 def _from_indicators(table: Table, columns: list[str]) -> pa.Array:
@@ -161,7 +173,9 @@ def unify_spellings(listing: pa.Table) -> tuple[pa.Table, list[str]]:
     lists = whole(listing["labels"]) if "labels" in listing.column_names else None
     counts: Counter[str] = Counter()
     for cells in (listing["label"], *([] if lists is None else [lists.flatten()])):
-        counts.update({each["values"]: each["counts"] for each in pc.value_counts(cells.drop_null()).to_pylist()})
+        counts.update(
+            {each["values"]: each["counts"] for each in pc.value_counts(cells.drop_null()).to_pylist()}
+        )
     spellings = defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name.endswith("."), name.swapcase())):
         spellings[_spelling(name)].append(name)

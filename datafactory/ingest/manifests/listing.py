@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,18 +16,22 @@ from datafactory.catalog.columns import Column, equals, mask, update, with_colum
 from datafactory.catalog.reasons import Reason
 from datafactory.config.sources import Join, LabelNames, TableSource
 from datafactory.errors import BadInput, ConfigError
-from datafactory.formatting import counted, printable, some
+from datafactory.formatting import printable, some
 from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import FolderId
 from datafactory.ingest.globs import Glob, absolute, has_wildcard
 from datafactory.ingest.manifests import bare, labels
 from datafactory.ingest.manifests.entry import Entry, required_column
 from datafactory.ingest.manifests.files import Finder, Start, files_under
-from datafactory.ingest.manifests.roles import LOCATIONS, Roles, expected_columns, find_roles, no_such_column, references
+from datafactory.ingest.manifests.roles import (
+    LOCATIONS,
+    Roles,
+    expected_columns,
+    find_roles,
+)
 from datafactory.ingest.manifests.spans import read_spans
 from datafactory.ingest.objects import Lookups
 from datafactory.ingest.spelling import address_of
-from datafactory.ingest.tables import reshaping
 from datafactory.ingest.tables.headers import Unsettled
 from datafactory.ingest.tables.reading import read_rows
 from datafactory.ingest.tables.table import Table
@@ -54,7 +58,11 @@ class Manifests:
         self._project, self._suffixes, self._found = Start(base, True), suffixes, found
         self._finder = Finder(found, suffixes, lookups, closed)
         self._has_spans = bool(suffixes & VIDEO_SUFFIXES)
-        named = [each for each in entries if isinstance(each, str) and split_suffix(each)[1] in LIST_SUFFIXES - suffixes]
+        named = [
+            each
+            for each in entries
+            if isinstance(each, str) and split_suffix(each)[1] in LIST_SUFFIXES - suffixes
+        ]
         self._splits = bare.splits_by_name(path for each in named for path in self._paths(each))
         self._second_tables: dict[Join | LabelNames, Table] = {}
 
@@ -90,14 +98,18 @@ class Manifests:
             for split, written in source.files:
                 for path in self._existing(written):
                     start = Start(os.path.dirname(path), self._project.is_relative(written))
-                    table = entry.reshape(read_rows(locate(path), expected_columns(source), source), self._second)
+                    table = entry.reshape(
+                        read_rows(locate(path), expected_columns(source), source), self._second
+                    )
                     if len(table):
                         roles = entry.roles(table, self._has_spans)
                         self._require_locations(roles, start)
                         rows = self._rows(roles, source, start, split)
                         missing.append(rows["source"][0].as_py() if _are_absent(rows).all() else None)
                         self._found.add_table(_skip_absent(rows) if source.missing == "skip" else rows)
-                        summaries[_summary(roles, source, split)].append(self._found.name(path, start.moves_with_project))
+                        summaries[_summary(roles, source, split)].append(
+                            self._found.name(path, start.moves_with_project)
+                        )
             entry.require_columns()
         name = public_url(source.files[0][1])
         if not missing:
@@ -107,7 +119,10 @@ class Manifests:
                 f"sources: none of the files of {name} is there, such as {missing[0]}. Correct `path`, or connect "
                 "their drive. A template starts at the config file, and a plain column at its table."
             )
-        self._found.notes += [*(_note(files, summary) for summary, files in summaries.items()), *entry.notes(name)]
+        self._found.notes += [
+            *(_note(files, summary) for summary, files in summaries.items()),
+            *entry.notes(name),
+        ]
 
     def _paths(self, written: str) -> list[str]:
         """The file, or the matches of a glob."""
@@ -120,7 +135,9 @@ class Manifests:
 
     def _existing(self, written: str) -> list[str]:
         if scheme_of(written) and not is_bucket_url(written):
-            raise ConfigError(f"sources: the table {public_url(written)} is not on a disk. Download it first.")
+            raise ConfigError(
+                f"sources: the table {public_url(written)} is not on a disk. Download it first."
+            )
         paths = self._paths(written)
         if not paths or not (locate(paths[0]).is_file() or archives.is_file(paths[0])):
             where = printable(absolute(written, self._project.folder))
@@ -153,11 +170,15 @@ class Manifests:
                 template = shown.replace("{", "{{").replace("}", "}}") + found[1]
                 raise Unsettled(f"{roles.table.path}: {doubt}. Say where they are", path=template)
 
-    def _rows(self, roles: Roles, source: TableSource, start: Start, split: str | None, is_bare: bool = False) -> pa.Table:
+    def _rows(
+        self, roles: Roles, source: TableSource, start: Start, split: str | None, is_bare: bool = False
+    ) -> pa.Table:
         """A listing's rows for the table's."""
         table, names = roles.table, None
         if source.label_names:
-            second, key = required_column(self._second(source.label_names), source.label_names.key, "label_names")
+            second, key = required_column(
+                self._second(source.label_names), source.label_names.key, "label_names"
+            )
             second, name = required_column(second, source.label_names.name, "label_names")
             names = labels.names_by_key(second, key, name)
         details: dict[str, Column] = {}
@@ -172,16 +193,23 @@ class Manifests:
         if is_bare and "end" in roles:
             problem = "is not after the start. Correct it, or leave it empty for the whole rest"
             table.refuse(roles.of["end"], lengths <= 0, problem)
-        details |= {"start_seconds": pa.array(starts, from_pandas=True), "end_seconds": pa.array(ends, from_pandas=True)}
+        details |= {
+            "start_seconds": pa.array(starts, from_pandas=True),
+            "end_seconds": pa.array(ends, from_pandas=True),
+        }
         if roles.multi_label:
             details["labels"] = labels.multi_labels(roles, source, names)
         rows = with_columns(self._located(roles, start), **details)
         for name, cells in roles.kept().items():
             rows = rows.append_column(name, cells)
         is_stored = equals(rows["status"], "stored") if (lengths <= 0).any() else False
-        rows = _leave_out(rows, is_stored & (lengths == 0), "skipped", Reason.ZERO_LENGTH, "its span has no length")
+        rows = _leave_out(
+            rows, is_stored & (lengths == 0), "skipped", Reason.ZERO_LENGTH, "its span has no length"
+        )
         status = "skipped" if source.missing == "skip" else "failed"
-        return _leave_out(rows, is_stored & (lengths < 0), status, Reason.BAD_ANNOTATION, "its span ends before it starts")
+        return _leave_out(
+            rows, is_stored & (lengths < 0), status, Reason.BAD_ANNOTATION, "its span ends before it starts"
+        )
 
     def _located(self, roles: Roles, start: Start) -> pa.Table:
         locations, template = roles.locations(), roles.of.get("path", "")
@@ -203,7 +231,9 @@ def _explained(settings: Mapping[str, Any] | None) -> Iterator[None]:
     except Unsettled as error:
         entry = {**(settings or {}), **error.settings}
         lines = [
-            yaml.safe_dump({key: value}, default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**6).strip()[1:-1]
+            yaml.safe_dump(
+                {key: value}, default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**6
+            ).strip()[1:-1]
             for key, value in entry.items()
         ]
         lead = "\n  sources:\n    - " if settings else "\n      "
@@ -223,7 +253,9 @@ def _skip_absent(rows: pa.Table) -> pa.Table:
 
 def _leave_out(rows: pa.Table, which: np.ndarray, status: str, code: Reason, reason: str) -> pa.Table:
     cleared = {"path": None} if status == "skipped" else {}
-    return update(rows, np.flatnonzero(which), status=status, reason_code=code.value, reason=reason, **cleared)
+    return update(
+        rows, np.flatnonzero(which), status=status, reason_code=code.value, reason=reason, **cleared
+    )
 
 
 def _summary(roles: Roles, source: TableSource, split: str | None) -> str:

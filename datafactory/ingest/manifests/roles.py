@@ -88,7 +88,9 @@ class Roles:
         for role in (role for role in LOCATIONS if role in self):
             if found is not None and not found.null_count:
                 break
-            cells = self.cells(role) if found is None else pc.if_else(found.is_valid(), NO_TEXT, self.cells(role))
+            cells = (
+                self.cells(role) if found is None else pc.if_else(found.is_valid(), NO_TEXT, self.cells(role))
+            )
             if role != "path":
                 is_url = pc.match_substring_regex(cells, f"^{SCHEME.pattern}", ignore_case=True)
             if role == "url":
@@ -112,8 +114,12 @@ class Roles:
         table, kept = self.table, dict[str, Column]()
         if "text" in self:
             cells = table.columns[self.of["text"]]
-            kept["input_text"] = cells if is_list(cells.type) else blank_as_null(table.strings(self.of["text"]))
-        passed_over = [self.of[role] for role in ("url", "youtube_id") if role in self and self.of[role] in table.others]
+            kept["input_text"] = (
+                cells if is_list(cells.type) else blank_as_null(table.strings(self.of["text"]))
+            )
+        passed_over = [
+            self.of[role] for role in ("url", "youtube_id") if role in self and self.of[role] in table.others
+        ]
         for heading in [*passed_over[("path" not in self and "url" in self) :], *self.unused]:
             if not self._is_secret(heading):
                 name = f"input_{heading}"
@@ -123,7 +129,9 @@ class Roles:
     def _is_secret(self, heading: str) -> bool:
         """Whether a template puts this column in a part of the URL that is masked."""
         template = self.of.get("url", "")
-        if "{" not in template or heading not in (heading_of(self.table, each) for each in columns_in(template)):
+        if "{" not in template or heading not in (
+            heading_of(self.table, each) for each in columns_in(template)
+        ):
             return False
         pairs = zip(self.table.strings(heading)[:100], self.table.strings(template)[:100], strict=True)
         return any(cell.as_py() not in public_url(url.as_py()) for cell, url in pairs if url.as_py())
@@ -141,7 +149,9 @@ def _publishable(cells: pa.Array) -> pa.Array:
     if cells.type != pa.string() or not (suspect := mask(pc.match_substring(cells, "://"))).any():
         return cells
     suspect &= mask(pc.match_substring_regex(cells, MAY_HOLD_SECRETS))
-    masked = [public_url(text) if SCHEME.match(text) else redact(text) for text in cells.filter(suspect).to_pylist()]
+    masked = [
+        public_url(text) if SCHEME.match(text) else redact(text) for text in cells.filter(suspect).to_pylist()
+    ]
     return pc.replace_with_mask(cells, pa.array(suspect), pa.array(masked, pa.string()))
 
 
@@ -174,8 +184,11 @@ def find_roles(table: Table, source: TableSource, has_spans: bool) -> Roles:
         roles.multi_label = [roles.of.pop("label")]
     if "split" not in settled and "split" not in roles:
         if len(likely := [name for name in roles.unused if _holds_splits(table, name)]) > 1:
-            raise Unsettled(f"{table.path}: {some(likely, 5, ' and ')} each hold splits. Say which", split=likely[0])
-        roles.of |= {"split": name for name in likely}
+            raise Unsettled(
+                f"{table.path}: {some(likely, 5, ' and ')} each hold splits. Say which", split=likely[0]
+            )
+        if likely:
+            roles.of["split"] = likely[0]
     if source.path and "start" in roles and not source.start and roles.of["start"] in columns_in(source.path):
         raise Unsettled(
             f"{table.path}: the files are named after {roles.of['start']!r}, as clips that were cut already are. "
@@ -188,4 +201,8 @@ def find_roles(table: Table, source: TableSource, has_spans: bool) -> Roles:
 def _holds_splits(table: Table, name: str) -> bool:
     cells = table.columns[name]
     pattern = rf"(?i)^\s*({'|'.join(SPLIT_NAMES)})?\s*$"
-    return cells.type == pa.string() and all_match(cells, pattern) and len(set(pc.unique(cells).to_pylist()) - {"", None}) > 1
+    return (
+        cells.type == pa.string()
+        and all_match(cells, pattern)
+        and len(set(pc.unique(cells).to_pylist()) - {"", None}) > 1
+    )

@@ -18,11 +18,12 @@ def read_spans(roles: Roles, source: TableSource) -> tuple[np.ndarray, np.ndarra
     starts = starts - source.first_frame
     if "start" in roles:
         first = f"frames from {source.first_frame}" if source.fps else "seconds from 0"
-        table.refuse(roles.of["start"], (starts < 0) | (starts == np.inf), f"is outside the video. Count {first}")
+        table.refuse(
+            roles.of["start"], (starts < 0) | (starts == np.inf), f"is outside the video. Count {first}"
+        )
+    ends = ends - source.first_frame + source.end_included
     if source.duration:
         ends = np.nan_to_num(starts) + durations
-    else:
-        ends = ends - source.first_frame + source.end_included
     if "fps" in roles:
         rates = table.numbers(roles.of["fps"])
         has_span = ~(np.isnan(starts) & np.isnan(ends))
@@ -41,7 +42,9 @@ def _read(roles: Roles, role: str, source: TableSource) -> np.ndarray:
         return np.full(len(table), np.nan)
     column = roles.of[role]
     if not source.fps and "frame" in plain(column):
-        raise Unsettled(f"{table.path}: the column {column!r} is in frames. Give their rate, or its column", fps=30)
+        raise Unsettled(
+            f"{table.path}: the column {column!r} is in frames. Give their rate, or its column", fps=30
+        )
     values = table.numbers(column) if source.fps else table.seconds(column)
     if (unknown := np.isnan(values)).any():
         meaning = "from the beginning" if role == "start" else "to the end"

@@ -111,5 +111,7 @@ def _alike(parts: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
 
 def _as_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     values = cells.combine_chunks()
-    offsets = pc.cumulative_sum(pa.concat_arrays([pa.array([0], pa.int32()), values.is_valid().cast(pa.int32())]))
+    offsets = pc.cumulative_sum(
+        pa.concat_arrays([pa.array([0], pa.int32()), values.is_valid().cast(pa.int32())])
+    )
     return pa.chunked_array([pa.ListArray.from_arrays(offsets, values.drop_null(), mask=values.is_null())])

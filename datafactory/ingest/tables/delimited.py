@@ -90,7 +90,9 @@ def find_separator(lines: Sequence[str], width: int | None = None) -> str:
     if width == 1 or (best == "\t" and 2 * split_lines > len(lines)):
         return best
     spaced = sum(bool(re.search(rf'{MEDIA_SUFFIX}"? +[^\s,;|]', line)) for line in lines)
-    return " " if 2 * spaced > len(lines) or (2 * split_lines < len(lines) and split_lines <= spaced) else best
+    return (
+        " " if 2 * spaced > len(lines) or (2 * split_lines < len(lines) and split_lines <= spaced) else best
+    )
 
 
 def read_body(path: Path, header: Header, min_cells: int) -> tuple[pa.Table, np.ndarray]:
@@ -162,7 +164,9 @@ def _read_regular(path: Path, header: Header, schema: pa.Schema, has_quoting: bo
             body = pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(skip_rows=header.line, column_names=schema.names, block_size=1 << 22),
-                pyarrow.csv.ParseOptions(header.separator, has_quoting and '"', ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=header.separator, quote_char=has_quoting and '"', ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
             )
     except pa.ArrowInvalid:

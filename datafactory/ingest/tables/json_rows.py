@@ -35,7 +35,9 @@ def read_json(path: Path, records: str | None, header: Sequence[str], wanted: Wa
         return table
     data = _parse(path, text, has_lines)
     del text
-    for key in [] if not records else [records] if isinstance(data, dict) and records in data else records.split("."):
+    for key in (
+        [] if not records else [records] if isinstance(data, dict) and records in data else records.split(".")
+    ):
         if not isinstance(data, dict) or key not in data:
             keys = f" Its keys are {some(list(data), 10)}." if isinstance(data, dict) else ""
             raise BadInput(f"{path} has no key {key!r}, which `records` names.{keys}")
@@ -52,7 +54,9 @@ def _read_regular(text: str, has_lines: bool) -> pa.Table | None:
     if not has_lines and text[0] != "[":
         return None
     data = (text if has_lines else f'{{"rows":{text}}}').encode()
-    block = pyarrow.json.ReadOptions(block_size=1 << 24 if has_lines else min(len(data) + 1, _MOST_BLOCK_BYTES))
+    block = pyarrow.json.ReadOptions(
+        block_size=1 << 24 if has_lines else min(len(data) + 1, _MOST_BLOCK_BYTES)
+    )
 
     def read(schema: pa.Schema | None) -> pa.Table:
         parsing = pyarrow.json.ParseOptions(schema, newlines_in_values=not has_lines)
@@ -103,7 +107,9 @@ def _parse(path: Path, text: str, has_lines: bool) -> Any:
             return _parse(path, text, True)
         raise BadInput(f"{path}, line {before + error.lineno}: this is not JSON ({error.msg}).") from None
     except (RecursionError, ValueError) as error:
-        raise error if isinstance(error, BadInput) else BadInput(f"{path} cannot be read as JSON: {error}.") from None
+        raise (
+            error if isinstance(error, BadInput) else BadInput(f"{path} cannot be read as JSON: {error}.")
+        ) from None
     return rows
 
 
@@ -112,17 +118,23 @@ def _rows_within(path: Path, data: dict[str, Any], wanted: Wanted) -> Any:
     tables = [key for key, value in data.items() if _holds_objects(value)]
     if wanted.locate(list(data)[:1000]) and not tables:
         values = list(data.values())
-        if not any(isinstance(each, list | dict) for each in values) or any(isinstance(each, str) for each in values):
+        if not any(isinstance(each, list | dict) for each in values) or any(
+            isinstance(each, str) for each in values
+        ):
             return [data]
         if all(type(each) is type(values[0]) and len(each) == len(values[0]) for each in values):
-            columns = [[each.get(key) for key in values[0]] if isinstance(each, dict) else each for each in values]
+            columns = [
+                [each.get(key) for key in values[0]] if isinstance(each, dict) else each for each in values
+            ]
             return [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
     has_others = any(not isinstance(value, list | dict | None) for value in data.values())
     if len(tables) == 1 and (has_others or tables[0] in _USUAL_RECORDS):
         return data[tables[0]]
     if tables and (has_others or len({type(value) for value in data.values() if value is not None}) > 1):
         largest = max(tables, key=lambda key: len(data[key]))
-        raise Unsettled(f"{path}: the rows could be under {some(tables, 5, ' or ')}. Say which", records=largest)
+        raise Unsettled(
+            f"{path}: the rows could be under {some(tables, 5, ' or ')}. Say which", records=largest
+        )
     return data
 
 
@@ -147,7 +159,9 @@ def _table(path: Path, data: list[Any] | dict[str, Any], header: Sequence[str]) 
     try:
         return pa.table({name: _array(values) for name, values in columns.items()})
     except UnicodeError:
-        raise BadInput(f"{path} has half of a \\ud800-\\udfff pair, which is no character. Remove it.") from None
+        raise BadInput(
+            f"{path} has half of a \\ud800-\\udfff pair, which is no character. Remove it."
+        ) from None
 
 
 def _array(values: list[Any]) -> pa.Array:
@@ -165,5 +179,7 @@ def _array(values: list[Any]) -> pa.Array:
     if any(isinstance(each, list) for each in present):
         lists = [each if isinstance(each, list) else [] if each is None else [each] for each in values]
         offsets = pc.cumulative_sum(pa.array([0, *map(len, lists)], pa.int32()))
-        return pa.ListArray.from_arrays(offsets, _array([each for own in lists for each in own]), mask=missing)
+        return pa.ListArray.from_arrays(
+            offsets, _array([each for own in lists for each in own]), mask=missing
+        )
     return as_text(values)

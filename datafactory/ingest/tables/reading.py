@@ -39,9 +39,9 @@ def read_table(
     table = _read(path, wanted, form, ragged=False)
     for name in table.others:
         kind = table.columns[name].type
-        if is_list(kind) and pa.types.is_struct(kind.value_type):
-            if set(wanted.locate(kind.value_type.names)) & set(required) - set(wanted.locate(table.others)):
-                table = explode(table, [name])
+        fields = kind.value_type.names if is_list(kind) and pa.types.is_struct(kind.value_type) else []
+        if set(wanted.locate(fields)) & set(required) - set(wanted.locate(table.others)):
+            table = explode(table, [name])
     names = {
         table.others[position]: name
         for position, name in _name_columns(str(path), table.others, wanted).items()
@@ -57,7 +57,9 @@ def read_table(
     )
 
 
-def read_rows(path: Path, expected: Aliases, form: TableFormat = _DETECTED, header: Header | None = None) -> Table:
+def read_rows(
+    path: Path, expected: Aliases, form: TableFormat = _DETECTED, header: Header | None = None
+) -> Table:
     """As `read_table`, with every column under its own heading. A row may leave off its last cells.
 
     `expected` columns only help to find the header, unless that is given.
@@ -67,7 +69,11 @@ def read_rows(path: Path, expected: Aliases, form: TableFormat = _DETECTED, head
 
 def _read(path: Path, wanted: Wanted, form: TableFormat, ragged: bool, header: Header | None = None) -> Table:
     if (suffix := path.suffix.lower()) in PARQUET_SUFFIXES | JSON_SUFFIXES:
-        body = _read_parquet(path) if suffix in PARQUET_SUFFIXES else read_json(path, form.records, form.header, wanted)
+        body = (
+            _read_parquet(path)
+            if suffix in PARQUET_SUFFIXES
+            else read_json(path, form.records, form.header, wanted)
+        )
         headings, separator = [name.strip() for name in body.column_names], None
         names = _name_columns(str(path), headings, Wanted({}, {}))
         lines = np.arange(len(body)) + 1

@@ -139,7 +139,9 @@ def extract(table: Table, column: str, pattern: str) -> Table:
     table.refuse(column, unmatched, f"does not match {pattern!r}. Correct the cell or `extract`")
     for name, values in zip(groups.type.names, groups.flatten(), strict=True):
         if name in table and name != column:
-            raise BadInput(f"{table.path} has a column {name!r} already. Give that group of `extract` another name.")
+            raise BadInput(
+                f"{table.path} has a column {name!r} already. Give that group of `extract` another name."
+            )
         table = table.with_column(name, values, untyped=True)
     return table
 

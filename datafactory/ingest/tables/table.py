@@ -54,7 +54,8 @@ class Table:
         others = self.others if listed else [each for each in self.others if each != name]
         return replace(
             self,
-            columns=self.columns | {name: pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells},
+            columns=self.columns
+            | {name: pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells},
             headings={name: name} | self.headings,
             others=[*others, name] if listed and name not in others else others,
             untyped=self.untyped | {name} if untyped else self.untyped - {name},
@@ -99,12 +100,13 @@ class Table:
         if column not in self.untyped:
             return self.columns[column]
         cells = typed(self.columns[column])
-        if cells.type == pa.string() and all_match(cells, _LOCAL_NUMBER):
-            # Between commas, a quoted `3,17` is more often two numbers than one.
-            if self.separator != "," or all_match(cells, rf"{numerals.GROUPED[',']}|^[^, ]*$"):
-                with suppress(BadInput):
-                    values = pa.chunked_array([pa.array(self.numbers(column), from_pandas=True)])
-                    return values if pc.max(pc.abs(values)).as_py() < 2**53 else cells
+        if cells.type != pa.string() or not all_match(cells, _LOCAL_NUMBER):
+            return cells
+        # Between commas, a quoted `3,17` is more often two numbers than one.
+        if self.separator != "," or all_match(cells, rf"{numerals.GROUPED[',']}|^[^, ]*$"):
+            with suppress(BadInput):
+                values = pa.chunked_array([pa.array(self.numbers(column), from_pandas=True)])
+                return values if pc.max(pc.abs(values)).as_py() < 2**53 else cells
         return cells
 
     def numbers(self, column: str, *, required: bool = False) -> np.ndarray:

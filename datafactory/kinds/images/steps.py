@@ -49,7 +49,7 @@ def steps(project: Project, name: str) -> list[Step]:
         gathering_step(
             "raw_images",
             "The listed images: found, downloaded and hashed.",
-            (config.sources, config.exclude, config.labels, config.boxes),
+            (config.model_dump(include={"sources"}), config.exclude, config.labels, config.boxes),
             partial(listing, project, name),
             lambda build, table: gather(build, config, label_images(table, project, config)),
         ),

@@ -25,11 +25,13 @@ from datafactory.ingest.hashing import source_files
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listed, Listing
 from datafactory.kinds.sequences.segments import LABELS
+from datafactory.media.suffixes import JSON_SUFFIXES, LIST_SUFFIXES, split_suffix
 from datafactory.urls import scheme_of
 
 FOLDS, VIDEO = "(folds)", "(video)"
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".parquet", ".pq"})
-SUFFIXES = TABLE_SUFFIXES | {".csd"}
+TABLE_SUFFIXES = LIST_SUFFIXES
+SUFFIXES = TABLE_SUFFIXES - JSON_SUFFIXES | {".csd"}
+"""Of the files to take from a folder, where JSON is more often a sidecar."""
 
 
 def file_settings(config: SequencesConfig) -> dict[str, SequenceFile]:
@@ -52,8 +54,9 @@ def list_files(project: Project, name: str) -> pa.Table:
     for role, file in file_settings(config).items():
         try:
             path = _from_recipe(project, config, file).path
+            also = {".json", ".py"} if role == FOLDS else set()
             found = list_inputs(
-                project, name, [path], SUFFIXES | {".json", ".py"} if role == FOLDS else SUFFIXES
+                project, name, [path], SUFFIXES | also | JSON_SUFFIXES & {split_suffix(path)[1]}
             )
         except ConfigError as error:
             raise ConfigError(f"{name}, {role.strip('()')}: {str(error).removeprefix('sources: ')}") from None

@@ -49,7 +49,7 @@ def steps(project: Project, name: str) -> list[Step]:
         gathering_step(
             "raw_videos",
             "The listed videos: found, downloaded and hashed.",
-            (config.sources, config.exclude, config.labels, need),
+            (config.model_dump(include={"sources"}), config.exclude, config.labels, need),
             partial(listing, project, name),
             gather_videos,
         ),
