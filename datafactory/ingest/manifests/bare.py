@@ -34,6 +34,7 @@ from datafactory.urls import scheme_of
 
 _USUAL = LOCATIONS | SPAN | DETAILS
 _LOCATION = re.compile(rf"^(?:https?|s3|gs|az)://|{MEDIA_SUFFIX}$")
+_FILE = re.compile(r"[^\s#]\S*(/\S+|\.[A-Za-z]\w{1,4})")
 _FILE_THEN_CELL = re.compile(rf'{MEDIA_SUFFIX}"?(?:\s+[^\s#]|[,;|])')
 _URL_THEN_CELL = re.compile(r"\S+\s+[^\s#]")
 _TIME_WORDS = {
@@ -88,6 +89,10 @@ def read_bare(path: Path) -> tuple[Table, dict[str, Any]]:
     separator = find_separator([line for line in lines if not line.startswith("# ")])
     rows = [split_line(line.strip("\n"), separator) for line in lines]
     first = next((at for at, cells in enumerate(rows) if any(map(_LOCATION.search, cells))), None)
+    if first:  # What is above the rows is passed over as a title, unless it names a file too.
+        first = next(
+            at for at, cells in enumerate(rows) if at == first or (cells and _FILE.fullmatch(cells[0]))
+        )
     names_location = set(LOCATIONS) & set(Wanted({}, _USUAL).locate(header.cells))
     if first is not None and names_location and header.line <= first:
         return read_rows(path, _USUAL), {}
@@ -104,7 +109,9 @@ def read_bare(path: Path) -> tuple[Table, dict[str, Any]]:
                 path="videos/{id}.*",
             )
         return read_rows(path, _USUAL), {}
-    width = 2 if separator == " " else max(len(cells) for cells in rows[first:])
+    width = max(len(cells) for cells in rows[first:])
+    if separator == " ":
+        width = 1 if all(_LOCATION.search(cells[-1]) for cells in rows[first:] if any(cells)) else 2
     cells = [f"column{number}" for number in range(1, width + 1)]
     return _name_columns(read_rows(path, {}, header=Header(first, separator, cells)))
 

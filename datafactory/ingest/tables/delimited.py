@@ -44,6 +44,8 @@ def first_lines(path: Path) -> list[str]:
 
 def split_line(line: str, separator: str) -> list[str]:
     """The cells of one line on its own."""
+    if separator == "\t":
+        return [cell.strip().strip('"') for cell in line.split("\t")]
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error:
