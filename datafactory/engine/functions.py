@@ -1,18 +1,23 @@
 """A function that the config names as `module:function` or `file.py:function`."""
 
 import ast
+import os
 import runpy
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from datafactory.errors import ConfigError
 from datafactory.storage.files import sha256_of
+
+_added_folders: set[str] = set()
+_imported_modules: set[str] = set()
+"""What loading users' functions has put into `sys.path` and `sys.modules`."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,22 @@ def _file_of(reference: str, base: Path) -> Path | None:
 
 
 def _add_to_path(base: Path) -> None:
+    """At the end, but before the folders of other projects, whose modules may have the same names."""
     if str(base) not in sys.path:
+        _added_folders.add(str(base))
         sys.path.append(str(base))
+    # Not sorted in place, since a list looks empty to other threads meanwhile.
+    sys.path[:] = sorted(sys.path, key=lambda folder: folder in _added_folders and folder != str(base))
+
+
+def _forget_imports(file: Path, base: Path) -> None:
+    """Have the file import its neighbours anew. This process may hold older ones, or another project's."""
+    invalidate_caches()
+    for each in _code_files(file, base)[1:]:
+        name = ".".join(Path(os.path.relpath(each, base)).parts).removesuffix(".py").removesuffix(".__init__")
+        if name in _imported_modules or name not in sys.modules:
+            _imported_modules.add(name)
+            sys.modules.pop(name, None)
 
 
 def _local_file(reference: str, base: Path) -> Path | None:
@@ -77,11 +96,15 @@ def _local_file(reference: str, base: Path) -> Path | None:
 
 
 def _code_sha256(file: Path, base: Path) -> str:
-    """Of the file, and of those in the config's folder that it imports, directly or through others."""
+    return " ".join(map(sha256_of, _code_files(file, base)))
+
+
+def _code_files(file: Path, base: Path) -> list[Path]:
+    """The file, and those in the config's folder that it imports, directly or through others."""
     files = [file]
     for each in files:
         files += sorted(set(_imported_files(each, base)).difference(files)) if each.suffix == ".py" else []
-    return " ".join(map(sha256_of, files))
+    return files
 
 
 def _imported_files(file: Path, base: Path) -> Iterator[Path]:
@@ -104,4 +127,7 @@ def _namespace(reference: str, base: Path, sha256: str) -> dict[str, Any]:
         file and sha256 and _code_sha256(file, base) != sha256
     ):  # It was edited, or a cluster's node has another copy.
         raise ConfigError(f"{file} is not as it was when the build began.")
-    return runpy.run_path(str(file)) if file else vars(import_module(reference.rpartition(":")[0]))
+    if not file:
+        return vars(import_module(reference.rpartition(":")[0]))
+    _forget_imports(file, base)
+    return runpy.run_path(str(file))

@@ -129,7 +129,7 @@ class Publisher:
         self._storage.prepare(staged)
 
     def publish(self, staged: Path, receipt: Receipt) -> Receipt:
-        receipt.outputs = sorted(output for output in _outputs_in(staged) if output != RECEIPT)
+        receipt.outputs = outputs_of(staged)
         if self.folder.exists() and (known := self._last_known()):
             ownership.refuse_takeover(self._config, self.folder, known, staged, receipt)
         old, changes = self._refuse_foreign(receipt.outputs)
@@ -180,6 +180,11 @@ def not_ours(path: Path) -> ConfigError:
         f"{path} holds something that datafactory did not write, so it is left untouched. "
         "Move it away, rename the dataset, or choose another `root`."
     )
+
+
+def outputs_of(staged: Path) -> list[str]:
+    """What the receipt of this folder lists as its outputs."""
+    return sorted(output for output in _outputs_in(staged) if output != RECEIPT)
 
 
 def _outputs_in(folder: Path, prefix: str = "") -> Iterator[str]:

@@ -5,6 +5,7 @@ import datafactory as df
 from datafactory.cli import verify
 from datafactory.orchestration.defs import workspace_defs
 from tests.projects import snapshot
+from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
 
 def write(lab, **bodies):
@@ -80,6 +81,18 @@ def test_a_check_that_cannot_be_used_stops_the_build_before_any_work(lab, check,
     with pytest.raises(df.ConfigError, match=message):
         write(lab, enough="return True").configure(checks=[check]).build()
     assert not (lab.root / ".datafactory/steps").exists()
+
+
+@pytest.mark.parametrize("settings", [IMAGES, IMAGES | {"formats": ["tfrecord"]}, SEQUENCES])
+def test_a_check_reads_and_verifies_every_kind_before_it_is_published(lab, settings):
+    for name, content in (photos("cat/1", "dog/1") | timed_tables(2)).items():
+        (lab.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (lab.folder / name).write_bytes(content)
+    write(
+        lab, reads="return len(dataset.read(dataset.items['id'][0].as_py())) > 0 and bool(dataset.verify())"
+    )
+    receipt = lab.write(settings | {"checks": "mine:reads"}).build().outcome.receipt
+    assert (receipt.checks[-1].name, receipt.checks[-1].detail) == ("reads", "returned True")
 
 
 def test_they_are_blocking_asset_checks(lab, pool):

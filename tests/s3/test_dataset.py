@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import datafactory as df
+from datafactory.orchestration import build_defs
 from tests.s3.bucket import IMAGES, SEQUENCES, photos, timed_tables
 
 pytestmark = pytest.mark.s3
@@ -35,3 +36,20 @@ def test_each_version_in_a_bucket_reads_like_a_local_one_and_verifies(lab, kind,
         for check in each.verify(deep=kind != "sequences")
         if not check.passed
     ] == []
+
+
+def test_a_python_project_checks_what_it_publishes_in_a_bucket_and_hands_it_to_assets(lab):
+    def few(dataset):
+        return len([dataset.read(each) for each in dataset.items["id"].to_pylist()]) <= 4
+
+    lab.write(photos("cat/1", "dog/1")).file.unlink()
+    datasets = {"walks": df.Images(**IMAGES, checks=few)}
+    project = df.Project(root=f"{lab.prefix.url}/out", base=lab.folder, datasets=datasets)
+    assert project.build()["walks"].verify()
+    lab.write(photos("cat/2", "dog/2"))
+    assert project.build()["walks"].version == project.build()["walks"].version == 2
+    lab.write(photos("cat/3"))
+    with pytest.raises(df.DataFactoryError, match="few: returned False"):
+        project.build()
+    loaded = build_defs(project).load_asset_value(["walks", "zarr_splits"])
+    assert (loaded.version, len(loaded.items)) == (2, 4) and "4 samples" in loaded._repr_html_()

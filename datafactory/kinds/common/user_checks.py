@@ -19,6 +19,7 @@ from datafactory.errors import ConfigError
 from datafactory.storage.bucket.errors import without_secrets
 from datafactory.storage.files import walk_files
 from datafactory.storage.layout import RECEIPT, published_folder
+from datafactory.storage.publish import outputs_of
 from datafactory.storage.receipt import Check, Receipt
 
 _ONLY_IN_VERIFY = ("files_intact", "sources_intact")
@@ -59,6 +60,7 @@ def check_staged(project: Project, name: str, staged: Path, receipt: Receipt) ->
     """The same before publishing. The files have been audited, so a check that writes to them fails."""
     if not (checks := project.datasets[name].checks):
         return []
+    receipt.outputs = outputs_of(staged)
     receipt.write(staged)  # Loaders that are given a path under it look for this.
     dataset, results, before = Dataset(staged, receipt), [], _stamps(staged)
     for check in checks:
