@@ -4,8 +4,11 @@ Each function takes any local path, and raises `OSError` as its namesake in `os`
 """
 
 import os
+import shutil
 import stat as modes
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from datafactory.archives.index import Index, forget_index, index_of, keep_indexes_in
@@ -15,6 +18,7 @@ from datafactory.archives.names import ARCHIVE_IN_PATH, is_archive_name
 __all__ = [
     "ArchiveError",
     "MemberPath",
+    "as_file",
     "exists",
     "find",
     "forget_index",
@@ -76,6 +80,18 @@ def open_file(path: AnyPath | int) -> BinaryIO:
         if isinstance(path, int) or not (inside := find(path)):
             raise
     return open_member(MemberPath(os.fspath(path), inside[0].member(inside[1])))
+
+
+@contextmanager
+def as_file(path: str) -> Iterator[str]:
+    """A path on the disk, for a library that takes nothing else. A member is copied for as long as the block runs."""
+    if not isinstance(path := located(path), MemberPath):
+        yield path
+        return
+    with open_member(path) as member, tempfile.NamedTemporaryFile(suffix=os.path.splitext(path)[1]) as copy:
+        shutil.copyfileobj(member, copy)
+        copy.flush()
+        yield copy.name
 
 
 def reading_order(path: str) -> tuple[str, int]:

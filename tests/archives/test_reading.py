@@ -62,6 +62,8 @@ def test_members_read_in_any_order_however_they_are_nested(tmp_path, outer):
     with archives.open_file(folders[-1] / "a/b/é.bin") as file:
         file.seek(-5, os.SEEK_END)
         assert file.read(99) == FILES["a/b/é.bin"][-5:]
+    with archives.as_file(str(archive / "top.bin")) as path, open(path, "rb") as file:
+        assert file.read() == FILES["top.bin"]
 
 
 def test_content_tells_the_kind_and_joined_tars_are_one(tmp_path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from datafactory.archives import as_file
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
 from datafactory.media.captions.words import Cue, Word, cue_words
@@ -19,7 +20,8 @@ def read_textgrid(path: str, tier: str | None) -> list[Word]:
     from parselmouth.praat import call
 
     try:
-        grid = parselmouth.read(path)
+        with as_file(path) as file:
+            grid = parselmouth.read(file)
     except parselmouth.PraatError as error:
         raise BadInput(f"{path} cannot be read as a TextGrid: {str(error).splitlines()[0]}") from None
     if not isinstance(grid, parselmouth.TextGrid):
