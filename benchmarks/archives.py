@@ -32,7 +32,7 @@ def packed(images: Path, suffix: str) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=3000, help="photos of 500x375")
+    parser.add_argument("--count", type=int, default=2000, help="photos of 500x375")
     count = parser.parse_args().count
     images = photos_like_imagenet(count)
     sources = {"folder": images} | {suffix: packed(images, suffix) for suffix in ("tar", "zip", "tar.gz")}

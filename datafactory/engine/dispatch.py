@@ -136,7 +136,7 @@ def _ready_batches(
     ranks[positions] = np.arange(len(positions))
     for batch in _batches(work, ordered, pool, *seconds):
         while batch.rows:
-            rows, members, total_bytes = [], set(), 0
+            rows, members, total_bytes = list[_Row](), set(), 0
             while batch.rows and (path := packed_path(batch.rows[0][1][1])):
                 if path.order not in members:
                     if rows and total_bytes > _MOST_UNPACKED_BYTES:
