@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datafactory import archives
+from datafactory.archives.members import MemberPath, member_sha256
 from datafactory.catalog import columns
 from datafactory.catalog.columns import Column, Mask, Rows
 from datafactory.engine.records import Record
@@ -131,8 +133,14 @@ def _with_other_content(listing: pa.Table, rows: Rows, sources: pa.Table) -> Row
 
 def _holds(path: bytes | None, size_bytes: int, sha256: bytes | None) -> bool:
     try:
-        if not path or not sha256 or os.path.getsize(path) != size_bytes:
+        if (
+            not path
+            or not sha256
+            or archives.stat(file := archives.located(os.fsdecode(path))).st_size != size_bytes
+        ):
             return False
-        return sha256_of(os.fsdecode(path)) == sha256.hex()
+        if isinstance(file, MemberPath):
+            return (file.member.sha256 or member_sha256(file)) == sha256
+        return sha256_of(file) == sha256.hex()
     except OSError:
         return False

@@ -13,6 +13,7 @@ from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import printable
 from datafactory.ingest.archived.listing import (
     archive_of,
+    index_entries,
     numbered_range,
     reads_archives,
     refuse_remote_archive,
@@ -54,6 +55,8 @@ def list_sources(
     Raises `ConfigError` for an entry that is missing, unreadable or empty.
     """
     start = os.path.abspath(base)
+    if reads_archives(suffixes):
+        index_entries((entry for entry in entries if isinstance(entry, str)), start)
 
     def collect(url_names: dict[str, str]) -> Collector:
         found = Collector(start, exclude, url_names)
@@ -187,7 +190,7 @@ class _Lister:
                 (number, line)
                 for number, line in enumerate(map(str.strip, file), 1)
                 if line
-                and (not line.startswith("#") or (line != "#" and os.path.lexists(absolute(line, start))))
+                and (not line.startswith("#") or (line != "#" and archives.exists(absolute(line, start))))
             )
             while batch := list(islice(entries, BATCH_ROWS)):
                 is_empty = False

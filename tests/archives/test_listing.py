@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from datafactory import archives
+from datafactory.config.sources import TableSource
 from datafactory.errors import ConfigError
 from datafactory.ingest.folder_labels import label_videos
 from datafactory.ingest.listing import list_sources
@@ -107,6 +108,17 @@ def test_globs_exclusions_and_lists_reach_into_archives(tmp_path, listed):
     assert stored(listed("d", exclude=["d/a.zip/x/*"])) == names[2:]
     pack(tmp_path / "l.tar.gz", {"l.txt": b"1.png\n", "1.png": b"x"})
     assert stored(listed("l.tar.gz/l.txt")) == ["l.tar.gz/1.png"]
+
+
+def test_tables_lie_in_archives_and_lead_into_them(tmp_path, listed):
+    tables = {"m.csv": b"path,label\n1.png,cat\n", "m.jsonl": b'{"path": "1.png", "label": "cat"}\n'}
+    pack(tmp_path / "a.tar.gz", tables | {"1.png": b"x"})
+    for name in tables:
+        assert listed(TableSource(table=f"a.tar.gz/{name}"))["a.tar.gz/1.png"]["label"] == "cat"
+    create(tmp_path, ["d/part1.zip/007.png", "d/part2.tar/008.jpg"])
+    (tmp_path / "t.csv").write_text("id,label\n007,cat\n008,dog\n")
+    rows = listed(TableSource(table="t.csv", path="d/*/{id}.*"))
+    assert stored(rows) == ["d/part1.zip/007.png", "d/part2.tar/008.jpg"]
 
 
 def test_every_unusable_member_has_a_reason(tmp_path, listed):

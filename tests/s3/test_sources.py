@@ -33,6 +33,13 @@ def listing(*entries, base=Path("/"), exclude=()):
     return list_sources(entries, base=base, suffixes=VIDEO_SUFFIXES, exclude=exclude)
 
 
+def test_archives_in_a_bucket_are_refused(prefix):
+    prefix.put({"shards/0.tar": b"x"})
+    for entry in ("shards", "shards/0.tar", "shards/*.tar"):
+        with pytest.raises(ConfigError, match="disk"):
+            listing(f"{prefix.url}/{entry}")
+
+
 def test_a_bucket_is_listed_as_the_same_files_on_a_disk_are(lab, prefix):
     files = dict.fromkeys(TREE, b"x") | {
         "all.txt": b"v2\nv/a.mp4\n",

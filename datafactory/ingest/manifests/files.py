@@ -17,8 +17,9 @@ from datafactory import archives
 from datafactory.catalog.columns import Column, find_values, mask, update, whole
 from datafactory.errors import BadInput
 from datafactory.formatting import printable, some
+from datafactory.ingest.archived.listing import ArchiveListing
 from datafactory.ingest.collector import Collector
-from datafactory.ingest.folders import Choice, FolderId, walk
+from datafactory.ingest.folders import Choice, Folder, FolderId, walk
 from datafactory.ingest.globs import absolute
 from datafactory.ingest.listed import BATCH_ROWS, INODE_MASK, SCHEMA, Listed, Listing
 from datafactory.ingest.objects import Lookups, walk_objects
@@ -45,8 +46,21 @@ class Start(NamedTuple):
         return self.moves_with_project and not os.path.isabs(os.path.expanduser(written))
 
 
-def files_under(folder: str, depth: int | None, closed: frozenset[FolderId] = frozenset()) -> Iterator[str]:
-    """The paths from a folder or a bucket's prefix to its files, through at most `depth` folders."""
+def files_under(
+    folder: str,
+    depth: int | None,
+    closed: frozenset[FolderId] = frozenset(),
+    packed: ArchiveListing | None = None,
+) -> Iterator[str]:
+    """The paths from a folder or a bucket's prefix to its files, through at most `depth` folders.
+
+    `packed` chooses the archives that count as folders.
+    """
+
+    def choose(inner: Folder, names: list[str]) -> Choice:
+        may_descend = depth is None or len(inner.parts) < depth
+        return Choice(names, False, list(packed.to_enter(inner, names, ())) if packed and may_descend else ())
+
     if is_bucket_url(folder):
         for address, folders, _ in walk_objects(folder, ()):
             if depth is None or len(folders) <= depth:
@@ -56,7 +70,7 @@ def files_under(folder: str, depth: int | None, closed: frozenset[FolderId] = fr
             folder,
             closed,
             lambda each: depth is None or len(each.parts) <= depth,
-            lambda _, names: Choice(names, False),
+            choose,
         ):
             prefix = "".join(f"{part}/" for part in inner.parts)
             yield from (prefix + name for name in names if not name.startswith("._"))
@@ -126,9 +140,9 @@ class Finder:
                 respell(head, start.folder), start.folder
             )
             depth = None if skipped is None else skipped + max(depths, default=0)
-            files = pa.array(
-                map(printable, files_under(folder.rstrip("/") or "/", depth, self._closed)), pa.string()
-            )
+            folder = folder.rstrip("/") or "/"
+            packed = ArchiveListing(self._found, self._suffixes, folder, None, False, self._closed)
+            files = pa.array(map(printable, files_under(folder, depth, self._closed, packed)), pa.string())
             pieces.append(pa.table({"head": pa.repeat(head, len(files)), "file": files}))
         table = pa.concat_tables(pieces)
         stems = table["file"]
