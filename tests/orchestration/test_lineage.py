@@ -196,6 +196,8 @@ def test_every_published_column_has_a_type_and_comes_from_a_column_of_an_earlier
         for column, deps in page["dagster/column_lineage"].deps_by_column.items()
     }
     assert origins.keys() == types.keys()
+    assert origins["episodes.caption"] == [("raw_videos", "sources.input_caption")]
+    assert origins["episodes.codec"] == [("raw_videos", "sources.input_codec")]
     assert origins["episodes.split"] == [("splits", "sources.split")]
     assert origins["episodes.motion"] == [("episodes", "items.motion")]
     for asset, column in {each for own in origins.values() for each in own}:
