@@ -1,4 +1,4 @@
-"""Class folders and VOC boxes to Zarr splits and TFRecords. Imports neither torch nor Dagster."""
+"""Class folders and boxes to Zarr splits and TFRecords. Imports neither torch nor Dagster."""
 
 from datafactory.formats.tfrecord.records import read_examples
 from datafactory.formats.tfrecord.restoring import restore

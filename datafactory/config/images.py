@@ -6,12 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from datafactory.config.curation import CuratedConfig
-from datafactory.config.dataset import Number, Text, Whole, as_list
+from datafactory.config.dataset import SPLIT_NAME, Number, Text, Whole, as_list
 from datafactory.config.sources import Sources
 
 MAX_SIDE = 8192
 ORIGINAL = "original"
 
+BoxColumn = Literal[
+    "path", "label", "split", "xmin", "ymin", "xmax", "ymax", "x_center", "y_center", "box_width", "box_height",
+    "image_width", "image_height"
+]
 Level = Annotated[Whole, Field(ge=0, le=255)]
 Colour = Annotated[
     tuple[Level, Level, Level],
@@ -36,7 +40,7 @@ def _size(value: Any) -> Any:
 
 
 class ImagesConfig(CuratedConfig):
-    """Class folders or VOC boxes to Zarr splits and TFRecords."""
+    """Class folders or boxes to Zarr splits and TFRecords."""
 
     KIND_MODULE = "datafactory.kinds.images.steps"
     WORKER_MODULE = "datafactory.kinds.images.rendering"
@@ -46,8 +50,12 @@ class ImagesConfig(CuratedConfig):
     """Files, folders, globs, URLs, a .txt of them, or tables."""
     labels: Annotated[Literal["folders", "none"], BeforeValidator(lambda value: value or "none")] = "folders"
     """`folders` labels each image by its class folder. A manifest's label column wins."""
-    boxes: Text | None = None
-    """A folder of Pascal VOC XML: one sample for each box."""
+    boxes: Text | dict[str, Text] | None = None
+    """A VOC or YOLO folder, COCO JSON or a table, or one for each split. Each box is a sample."""
+    box_columns: dict[BoxColumn, Text] = Field(default={})
+    """The headings in a table of boxes, where they are not the usual ones."""
+    first_pixel: Literal[0, 1] = 0
+    """1 if VOC files or a table count pixels from 1 and include `xmax` and `ymax`, as the VOC challenge does."""
     boxes_drawn: Literal["upright", "stored"] = "upright"
     """Whether boxes were drawn after EXIF rotation or before, for photos whose size cannot tell."""
     sizes: Annotated[
@@ -76,6 +84,18 @@ class ImagesConfig(CuratedConfig):
     formats: Annotated[
         tuple[Literal["zarr", "tfrecord"], ...], BeforeValidator(as_list), Field(min_length=1)
     ] = ("zarr",)
+
+    @field_validator("boxes", mode="before")
+    @classmethod
+    def _one_or_by_split(cls, boxes: Any) -> Any:
+        if isinstance(boxes, list | tuple) or boxes in ({}, ""):
+            raise ValueError("give one file or folder, or one for each split: {train: a.json, val: b.json}.")
+        for name, entry in boxes.items() if isinstance(boxes, dict) else ():
+            if not SPLIT_NAME.fullmatch(str(name)):
+                raise ValueError(f"'{name}' cannot name a split. Use lower-case letters, digits, _ and -.")
+            if not (entry and isinstance(entry, str)):
+                raise ValueError(f"give '{name}' the path of one file or folder.")
+        return boxes
 
     @field_validator("formats")
     @classmethod

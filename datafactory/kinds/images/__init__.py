@@ -1,1 +1,1 @@
-"""`kind: images`: class folders or VOC boxes to Zarr splits and TFRecords."""
+"""`kind: images`: class folders or boxes to Zarr splits and TFRecords."""

@@ -15,9 +15,13 @@ import pyarrow.parquet as pq
 from datafactory import formats
 from datafactory.config.images import ImagesConfig
 from datafactory.formats.checks import AuditFailed, audit_disjoint, evenly_spaced, run_check
+from datafactory.kinds.images.boxes import yolo
+from datafactory.kinds.images.boxes.annotations import Annotations
+from datafactory.kinds.images.boxes.files import YOLO, describes_many, format_of
+from datafactory.kinds.images.boxes.matching import likeliest_names
+from datafactory.kinds.images.boxes.reading import parse_file
 from datafactory.kinds.images.rendering import Recipe, read_file, regions_of, render
 from datafactory.kinds.images.stores import SAMPLES, Store, published_stores
-from datafactory.kinds.images.voc import parse
 from datafactory.media.image.decode import Picture
 from datafactory.storage.layout import SOURCES
 from datafactory.storage.parquet import ROWS_AT_ONCE
@@ -45,6 +49,7 @@ class _Audit:
         self.folder, self.receipt = folder, receipt
         self.config = ImagesConfig.model_validate(receipt.settings)
         self.files = SourceFiles(folder, receipt.base_folder(folder))
+        self._annotations: dict[str, Annotations | None] = {}
 
     @cached_property
     def samples(self) -> pa.Table:
@@ -130,19 +135,23 @@ class _Audit:
         rows = [row for row in sources[sample["source"]] if row["sha256"] == sample["sha256"]]
         if not rows:
             raise AuditFailed(f"{SOURCES} does not list {sample['source']} with the hash in {SAMPLES}")
-        data = self._content(rows[0])
-        annotation, class_names, number = None, [row["label"] for row in rows], 0
-        if sample["annotation"]:
-            xml = self._content(sources[sample["annotation"]][0])
-            if xml is None:
+        _, data = self._content(rows[0])
+        boxes, class_names, number = None, [row["label"] for row in rows], 0
+        if file := sample["annotation"]:
+            if file not in self._annotations:
+                self._annotations[file] = self._read_boxes(sources[file][0])
+            if (annotations := self._annotations[file]) is None:
                 return [], [sample["class_name"]]
-            annotation, number = parse(xml), sample["object"] - 1
-            class_names = [annotation.boxes[number].name]
+            image, number = _described(annotations, sample), sample["object"] - 1
+            boxes = annotations.drawn(image)
+            class_names = [annotations.boxes["class_name"][annotations.starts[image] + number].as_py()]
         if data is None:
             return [], class_names
         recipe = Recipe.of(self.config)
         picture = Picture(data)
-        regions = regions_of(picture, annotation, recipe)
+        regions = regions_of(picture, boxes, recipe)
+        if number + 1 not in regions:
+            raise AuditFailed(f"object {number + 1} of {file} has no area inside {sample['source']}")
         first = list(regions).index(number + 1) * len(recipe.sizes)
         images = islice(render(picture, regions.values(), recipe), first, first + len(recipe.sizes))
         return [planes.transpose(1, 2, 0) for planes in images], class_names
@@ -156,15 +165,41 @@ class _Audit:
                     found[row["source"]].append(row)
         return found
 
-    def _content(self, source: Row) -> bytes | None:
-        """A source's bytes, if it is still what was built from."""
-        candidates = self.files.candidates(source["source"], source["url"], source["bytes"])
-        same = (
-            data
-            for data in map(read_file, candidates)
-            if hashlib.sha256(data).hexdigest() == source["sha256"]
-        )
-        return next(same, None)
+    def _read_boxes(self, source: Row) -> Annotations | None:
+        """An annotation file, read afresh. None if it, or a file that names its classes, is gone or changed."""
+        path, data = self._content(source)
+        metadata = self._yolo_metadata if format_of(source["source"]) == YOLO else []
+        if data is None or metadata is None:
+            return None
+        return parse_file(source["source"], path, data, self.config, metadata)
+
+    @cached_property
+    def _yolo_metadata(self) -> list[yolo.Metadata] | None:
+        listed = pq.ParquetFile(self.folder / SOURCES).read(["source", "status"], use_threads=False)
+        stored = listed["source"].filter(pc.equal(listed["status"], "stored")).to_pylist()
+        found = []
+        for name, rows in self._sources(set(filter(yolo.is_metadata, stored))).items():
+            if (data := self._content(rows[0])[1]) is None:
+                return None
+            found.append(yolo.parse_metadata(name, data))
+        return list(filter(None, found))
+
+    def _content(self, source: Row) -> tuple[str, bytes | None]:
+        """A source's path and bytes, if it is still what was built from."""
+        for path in self.files.candidates(source["source"], source["url"], source["bytes"]):
+            if hashlib.sha256(data := read_file(path)).hexdigest() == source["sha256"]:
+                return path, data
+        return "", None
+
+
+def _described(annotations: Annotations, sample: Row) -> int:
+    """The row of `annotations.images` that a sample was cut by."""
+    file, images = sample["annotation"], annotations.images
+    rows = likeliest_names(images["name"], sample["source"]) if describes_many(file) else [0]
+    rows = [row for row in rows if images["boxes"][row].as_py() >= sample["object"]]
+    if not rows:
+        raise AuditFailed(f"{file} has no object {sample['object']} for {sample['source']}")
+    return max(rows, key=lambda row: images["split"][row].as_py() == sample["split"])
 
 
 def _alike(one: np.ndarray, other: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from datafactory.engine.stages import Failure
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
 from datafactory.kinds.images.packs import PACK_BYTES, SAMPLE, Packed
-from datafactory.kinds.images.voc import Annotation, Frame, place
+from datafactory.kinds.images.boxes.geometry import Drawn, Frame, place
 from datafactory.media.image.colour import Colour
 from datafactory.media.image.decode import Picture, Planes
 from datafactory.media.image.geometry import Cut, Fit, Rect, Size, fit_to
@@ -50,12 +50,11 @@ class Recipe(msgspec.Struct, frozen=True):
         return cls(sizes, config.fit, config.background, config.padding, config.boxes_drawn)
 
 
-def regions_of(picture: Picture, annotation: Annotation | None, recipe: Recipe) -> dict[int, Rect]:
+def regions_of(picture: Picture, boxes: Drawn | None, recipe: Recipe) -> dict[int, Rect]:
     """The whole picture, or each box that has an area, by its number from 1."""
-    if annotation is None:
+    if boxes is None:
         return {1: Rect.whole(picture.size)}
-    rects = [box.rect for box in annotation.boxes]
-    placed = place(rects, annotation.size, picture.size, picture.orientation, recipe.boxes_drawn)
+    placed = place(boxes, picture.size, picture.orientation, recipe.boxes_drawn)
     return {number: region for number, region in enumerate(placed, 1) if region}
 
 
@@ -78,7 +77,7 @@ def read_file(path: str | Path | int) -> bytes:
 
 
 def pack_images(
-    recipe: Recipe, payloads: list[tuple[str, Annotation | None]], blobs: Blobs
+    recipe: Recipe, payloads: list[tuple[str, Drawn | None]], blobs: Blobs
 ) -> Iterator[Packed | Failure]:
     """A stage function. Records come in bursts, since a pack has no name until it is complete."""
     waiting = zip(read_ahead(path for path, _ in payloads), (boxes for _, boxes in payloads), strict=True)
@@ -88,11 +87,11 @@ def pack_images(
         samples: list[_Sample] = []
         thumbnails: list[Pictures] = []
         with open(draft, "xb", buffering=2**20) as file:
-            for path, annotation in waiting:
+            for path, boxes in waiting:
                 beat()
                 offset = file.tell()
                 try:
-                    record, small = _pack(Picture(read_file(path)), annotation, recipe, file, samples)
+                    record, small = _pack(Picture(read_file(path)), boxes, recipe, file, samples)
                     records.append(record)
                     thumbnails.append(small)
                 except BadInput as error:
@@ -124,17 +123,17 @@ class _Sample(NamedTuple):
 
 
 def _pack(
-    picture: Picture, annotation: Annotation | None, recipe: Recipe, file: BinaryIO, samples: list[_Sample]
+    picture: Picture, boxes: Drawn | None, recipe: Recipe, file: BinaryIO, samples: list[_Sample]
 ) -> tuple[Packed, Pictures]:
     """Append one image's pixels and thumbnail to the file, and its samples to the list. Returns the thumbnail too."""
-    record, regions = Packed("", file.tell(), 0, b""), regions_of(picture, annotation, recipe)
+    record, regions = Packed("", file.tell(), 0, b""), regions_of(picture, boxes, recipe)
     images = render(picture, regions.values(), recipe)
     for number, region in regions.items():
         offset, sizes = file.tell() - record.offset, list(islice(images, len(recipe.sizes)))
         file.writelines([planes.data for planes in sizes])
         grey = _grey(max(sizes, key=lambda planes: planes.size))
         samples.append(_Sample(record, number, region, offset, grey))
-    whole = grey if not annotation and _shows_all(grey, picture.size) else _grey(next(images))
+    whole = grey if not boxes and _shows_all(grey, picture.size) else _grey(next(images))
     file.write((small := thumbnail(whole, THUMBNAIL_SIDE)).tobytes())
     record.size_bytes = file.tell() - record.offset
     return record, small

@@ -1,12 +1,10 @@
 """The step that decodes images into samples, through the cache."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from datafactory.catalog import columns
 from datafactory.catalog.columns import Rows
@@ -20,10 +18,11 @@ from datafactory.engine.steps import COMPUTED, REUSED, Output
 from datafactory.ingest.hashing import fail_rows, source_files
 from datafactory.kinds.common.gathering import work_shown
 from datafactory.kinds.images import rendering
-from datafactory.kinds.images.annotations import Annotated, pair_annotations
+from datafactory.kinds.images.boxes.files import describes_many
+from datafactory.kinds.images.boxes.geometry import Drawn
+from datafactory.kinds.images.boxes.pairing import Paired, left_out_row, pair_annotations
 from datafactory.kinds.images.packs import SAMPLE, Packed, repack
 from datafactory.kinds.images.rendering import Recipe, pack_images
-from datafactory.kinds.images.voc import Annotation
 from datafactory.media.signals import PICTURE_SIGNALS
 from datafactory.storage.blobs import Blob, blob_bytes
 from datafactory.storage.cache import KEY_BYTES, Key, cache_key
@@ -41,18 +40,19 @@ def decode_samples(build: Build, gathered: Record) -> Output:
     - `images`, for each decoded file: `source_row`, its cache `key`, its `perceptual_hash`, and its `pack`,
       `offset` and `bytes`;
     - `items`, for each sample: `source_row`, `image_row`, the number of its `object` from 1, its region, its signals
-      and its `offset` from its image's. With `boxes`, also its `class_name` and its `annotation_row` in `sources`.
+      and its `offset` from its image's. With `boxes`, also its `class_name`, its `annotation_row` in `sources`, and
+      its attributes as `input_*`.
     """
     config, sources, files = build.config, gathered["sources"], gathered["files"]
-    is_xml, pairs = np.zeros(len(sources), bool), dict[int, Annotated]()
+    paired, is_image = None, np.ones(len(sources), bool)
     if config.boxes:
-        is_xml = columns.mask(pc.ends_with(sources["source"], ".xml", ignore_case=True))
-        sources, pairs = pair_annotations(build, sources, files, is_xml)
-    sources = skip_identical(sources, config.splits, keep_one=False, among=~is_xml)
-    rows = np.flatnonzero(is_stored(sources) & ~is_xml)
+        paired = pair_annotations(build, sources, files)
+        sources, is_image = paired.sources, paired.is_image
+    sources = skip_identical(sources, config.splits, keep_one=False, among=is_image)
+    rows = np.flatnonzero(is_stored(sources) & is_image)
     recipe = Recipe.of(config)
     stage = Stage("Decoding", partial(pack_images, recipe), Packed, "images", (0.25, 1))
-    work = _work(recipe, sources, files, rows, pairs)
+    work = _work(recipe, sources, files, rows, paired)
     results = build.compute(stage, work)
     done = np.zeros(len(sources), np.uint8)
     done[rows] = np.where(results.computed, COMPUTED, REUSED)
@@ -68,8 +68,8 @@ def decode_samples(build: Build, gathered: Record) -> Output:
         sources, decoded[images["samples"] == 0], Reason.EMPTY_BOX, "none of its boxes has an area"
     )
     items = _items(decoded, images["samples"], samples)
-    if config.boxes:
-        items, sources = _with_boxes(items, sources, decoded, pairs)
+    if paired:
+        items, sources = _with_boxes(items, sources, decoded, paired)
     places = {name: images[name].copy() for name in ("pack", "offset", "bytes")}
     hashes = np.ascontiguousarray(images["hash"]).view(np.uint64)
     return Output(
@@ -80,6 +80,7 @@ def decode_samples(build: Build, gathered: Record) -> Output:
         },
         facts={"noun": "boxes" if config.boxes else "images", "packs": packs},
         blobs=set(packs),
+        notes=paired.notes if paired else (),
         shown={"dagster/row_count": len(items)} | work_shown(sources, done),
         work=done,
         has_failures=bool(columns.equals(sources["status"], "failed").any()),
@@ -87,35 +88,34 @@ def decode_samples(build: Build, gathered: Record) -> Output:
 
 
 def _work(
-    recipe: Recipe, sources: pa.Table, files: pa.Table, rows: Rows, pairs: Mapping[int, Annotated]
+    recipe: Recipe, sources: pa.Table, files: pa.Table, rows: Rows, paired: Paired | None
 ) -> Work:
     settings, sha256 = cache_key("images", rendering.VERSION, recipe), columns.whole(sources["sha256"])
     file_bytes = files["bytes"].to_numpy()[rows]
     boxes, areas = np.ones(len(rows)), file_bytes * _PIXELS_PER_FILE_BYTE
-    for at, row in enumerate(rows.tolist() if pairs else ()):
-        own = pairs[row].annotation.boxes
-        boxes[at], areas[at] = len(own), sum(math.prod(box.rect.size) for box in own)
+    if paired:
+        described = paired.described_by[rows]
+        boxes, areas = np.diff(paired.annotations.starts)[described], paired.annotations.areas(described, areas)
     size_bytes = 3 * (
         boxes * sum(size.height * size.width for size in recipe.sizes if size)
         + areas * (None in recipe.sizes)
     )
 
-    def annotations(some: Rows) -> list[Annotation | None]:
-        return [pairs[row].annotation for row in some.tolist()] if pairs else [None] * len(some)
+    def drawn(some: Rows) -> list[Drawn | None]:
+        return list(map(paired.annotations.drawn, paired.described_by[some])) if paired else [None] * len(some)
 
     def keys() -> Iterator[Key]:
         for some in np.split(rows, range(columns.BATCH_ROWS, len(rows), columns.BATCH_ROWS)):
             for content, each in zip(
-                sha256.take(some).to_numpy(zero_copy_only=False), annotations(some), strict=True
+                sha256.take(some).to_numpy(zero_copy_only=False), drawn(some), strict=True
             ):
-                # Without the names of the boxes, so that renaming a class decodes nothing.
-                yield cache_key(settings, content, each and (each.size, [box.rect for box in each.boxes]))
+                yield cache_key(settings, content, each and (each if each.is_relative else each[:2]))
 
-    def inputs(positions: Rows) -> list[tuple[tuple[str, Annotation | None], SourceFile | None]]:
+    def inputs(positions: Rows) -> list[tuple[tuple[str, Drawn | None], SourceFile | None]]:
         some = rows[positions]
         return [
             ((file.path, each), file)
-            for file, each in zip(source_files(files, some, sha256), annotations(some), strict=True)
+            for file, each in zip(source_files(files, some, sha256), drawn(some), strict=True)
         ]
 
     return Work(list(keys()), inputs, 1e-4 + file_bytes * 8e-9 + size_bytes * 2e-9, disk_bytes=3 * size_bytes)
@@ -170,29 +170,29 @@ def _items(decoded: Rows, counts: np.ndarray, samples: np.ndarray) -> pa.Table:
     return pa.table({"source_row": decoded[image_rows], "image_row": image_rows, **contiguous})
 
 
-def _with_boxes(
-    items: pa.Table, sources: pa.Table, decoded: Rows, pairs: Mapping[int, Annotated]
-) -> tuple[pa.Table, pa.Table]:
-    """The items with their classes, and the sources with one more row for each box that has no area."""
-    boxes = list(zip(items["source_row"].to_pylist(), items["object"].to_pylist(), strict=True))
+def _with_boxes(items: pa.Table, sources: pa.Table, decoded: Rows, paired: Paired) -> tuple[pa.Table, pa.Table]:
+    """The items with their classes and attributes, and the sources with a row for each box that is left out."""
+    annotations = paired.annotations
+    described = paired.described_by[items["source_row"].to_numpy()]
+    stored = annotations.starts[described] + items["object"].to_numpy() - 1
+    own = annotations.boxes.select(["class_name", *annotations.attributes]).take(stored)
     items = columns.with_columns(
         items,
-        class_name=pa.array(
-            [pairs[row].annotation.boxes[number - 1].name for row, number in boxes], pa.string()
-        ),
-        annotation_row=pa.array([pairs[row].row for row, _ in boxes], pa.int32()),
+        annotation_row=annotations.images["annotation_row"].take(described),
+        **dict(zip(own.column_names, own.columns, strict=True)),
     )
-    stored = set(boxes)
-    empty = [
-        {
-            "source": f"{pairs[row].name}, object {number}",
-            "bytes": 0,
-            "status": "skipped",
-            "reason": f"the '{name}' box {tuple(rect)} has zero area inside {image}",
-            "reason_code": str(Reason.EMPTY_BOX),
-        }
-        for row, image in zip(decoded.tolist(), names(sources, decoded), strict=True)
-        for number, (name, rect) in enumerate(pairs[row].annotation.boxes, 1)
-        if (row, number) not in stored
-    ]
-    return items, pa.concat_tables([sources, conform(pa.Table.from_pylist(empty), sources.schema)])
+    described = paired.described_by[decoded]
+    counts = np.diff(annotations.starts)[described]
+    has_empty = np.bincount(items["image_row"].to_numpy(), minlength=len(decoded)) < counts
+    is_item = np.zeros(len(annotations.boxes), bool)
+    is_item[stored] = True
+    left_out = list(paired.left_out)
+    for image, at in zip(names(sources, decoded[has_empty]), described[has_empty].tolist(), strict=True):
+        file, first = sources["source"][annotations.images["annotation_row"][at].as_py()].as_py(), annotations.starts[at]
+        place = f"{file}, image {annotations.images['name'][at]}" if describes_many(file) else file
+        for number, corners in enumerate(annotations.drawn(at).corners):
+            if not is_item[first + number]:
+                name = annotations.boxes["class_name"][first + number]
+                reason = f"the '{name}' box {tuple(round(each, 4) for each in corners)} has zero area inside {image}"
+                left_out.append(left_out_row(f"{place}, object {number + 1}", "skipped", Reason.EMPTY_BOX, reason))
+    return items, pa.concat_tables([sources, conform(pa.Table.from_pylist(left_out), sources.schema)])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from datafactory.errors import DataFactoryError
 from datafactory.ingest.listing import list_sources
-from datafactory.kinds.images.voc import parse
+from datafactory.kinds.images.boxes.voc import parse
 from datafactory.media.suffixes import IMAGE_SUFFIXES
 
 SUFFIXES = IMAGE_SUFFIXES

@@ -18,7 +18,6 @@ from datafactory.config.images import ImagesConfig
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Kind, Step
-from datafactory.errors import ConfigError
 from datafactory.ingest.folder_labels import label_images
 from datafactory.ingest.gather import gather
 from datafactory.ingest.inputs import list_inputs
@@ -29,6 +28,9 @@ from datafactory.kinds.common.gathering import gathering_step
 from datafactory.kinds.common.publishing import publishing_step
 from datafactory.kinds.common.splitting import curating_step
 from datafactory.kinds.images import demo, rendering, starter
+from datafactory.kinds.images.boxes import reading
+from datafactory.kinds.images.boxes.files import refuse_box_tables, with_annotation_files
+from datafactory.kinds.images.boxes.pairing import with_folder_splits
 from datafactory.kinds.images.packs import read_spans
 from datafactory.kinds.images.rendering import THUMBNAIL_SIDE, Recipe
 from datafactory.kinds.images.samples import REGION, decode_samples
@@ -45,20 +47,22 @@ _ASSETS = {
 
 def steps(project: Project, name: str) -> list[Step]:
     config = cast(ImagesConfig, project.datasets[name])
+    label = with_folder_splits if config.boxes else label_images
+    boxes = (reading.VERSION, config.box_columns, config.first_pixel) if config.boxes else ()
     return [
         gathering_step(
             "raw_images",
             "The listed images: found, downloaded and hashed.",
-            (config.model_dump(include={"sources"}), config.exclude, config.labels, config.boxes),
+            (config.model_dump(include={"sources"}), config.exclude, config.labels, config.boxes, *boxes[:1]),
             partial(listing, project, name),
-            lambda build, table: gather(build, config, label_images(table, project, config)),
+            lambda build, table: gather(build, config, label(table, project, config)),
         ),
         Step(
             "samples",
             "Each image or box at every size, cached by content.",
             decode_samples,
             ("raw_images",),
-            (rendering.VERSION, Recipe.of(config), config.splits),
+            (rendering.VERSION, Recipe.of(config), config.splits, *boxes),
             uses=(*type(config).model_fields.keys() - {*CuratedConfig.model_fields, "formats"}, "splits"),
         ),
         curating_step(config, "samples", _find_links, _hashes, REGION, _count),
@@ -73,20 +77,11 @@ def steps(project: Project, name: str) -> list[Step]:
 
 
 def listing(project: Project, name: str) -> Listing:
-    """The images, and then the VOC files if there are `boxes`. What was skipped of either comes last."""
     config = cast(ImagesConfig, project.datasets[name])
-    images = list_inputs(project, name, config.sources, IMAGE_SUFFIXES)
     if not config.boxes:
-        return images
-    try:
-        boxes = list_inputs(project, name, [config.boxes], frozenset({".xml"}))
-    except ConfigError as error:
-        raise ConfigError(str(error).replace("sources:", "boxes:", 1)) from None
-    table = pa.concat_tables(
-        [images.table, boxes.table.filter(pc.ends_with(boxes.table["source"], ".xml", ignore_case=True))]
-    )
-    table = table.take(np.argsort(columns.equals(table["status"], "skipped"), kind="stable"))
-    return Listing(table, [pattern for pattern in images.unmatched if pattern in boxes.unmatched])
+        refuse_box_tables(project, config.sources)
+    images = list_inputs(project, name, config.sources, IMAGE_SUFFIXES)
+    return with_annotation_files(project, name, images) if config.boxes else images
 
 
 def _find_links(build: Build, decoded: Record) -> Rows:

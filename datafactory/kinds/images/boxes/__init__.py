@@ -1,0 +1,1 @@
+"""`boxes`: VOC, COCO, YOLO and table annotations, read into one table and paired with their images."""
