@@ -1,5 +1,6 @@
 """One numbering of classes for all splits and all versions."""
 
+import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -54,6 +55,18 @@ class FixedClasses:
             | {_loosely(name): name for name in self.names if spellings[_loosely(name)] == 1}
             | {name: name for name in self.names}
         )
+
+
+def refuse_lookalikes(labels: Sequence[str]) -> None:
+    """Raise `ConfigError` if two labels are spelled so alike that they may be one class, or two."""
+    spellings = {_loosely(label): label for label in reversed(labels)}
+    for label in labels:
+        if (other := spellings[_loosely(label)]) != label:
+            names = json.dumps(sorted(spellings.values()), ensure_ascii=False)
+            raise ConfigError(
+                f"The classes {other!r} and {label!r} may be one. List every class in the config, with one of these "
+                f"spellings to merge them or with both to keep them apart:\n  classes: {names}"
+            )
 
 
 def _loosely(label: str) -> str:

@@ -13,8 +13,19 @@ MAX_SIDE = 8192
 ORIGINAL = "original"
 
 BoxColumn = Literal[
-    "path", "label", "split", "xmin", "ymin", "xmax", "ymax", "x_center", "y_center", "box_width", "box_height",
-    "image_width", "image_height"
+    "path",
+    "label",
+    "split",
+    "xmin",
+    "ymin",
+    "xmax",
+    "ymax",
+    "x_center",
+    "y_center",
+    "box_width",
+    "box_height",
+    "image_width",
+    "image_height",
 ]
 Level = Annotated[Whole, Field(ge=0, le=255)]
 Colour = Annotated[

@@ -41,10 +41,9 @@ def split_by_folders(table: pa.Table) -> pa.Table:
 def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.Table:
     """As `label_videos`, but one flat folder is not a class, and a label that a manifest leaves blank stays so.
 
-    With `boxes` there are no labels, and the table may hold the XML files too.
+    With `boxes` there are no labels.
     """
-    annotations = pc.ends_with(table["source"], ".xml", ignore_case=True) if config.boxes else None
-    folders = _folders(table, annotations)
+    folders = _folders(table)
     filled = _fill(table, folders)
     given, labels = table["label"], filled["label"]
     if config.boxes:
@@ -86,7 +85,7 @@ def _replace(table: pa.Table, column: str, values: pa.Array | pa.ChunkedArray) -
     return table.set_column(table.schema.get_field_index(column), column, values)
 
 
-def _folders(table: pa.Table, ignored: pa.ChunkedArray | None = None) -> _Folders:
+def _folders(table: pa.Table) -> _Folders:
     numbers: dict[bytes, int] = {}
     chunks = [np.empty(0, np.int32)]
     for batch in table.to_batches(BATCH_ROWS):
@@ -94,10 +93,6 @@ def _folders(table: pa.Table, ignored: pa.ChunkedArray | None = None) -> _Folder
         own = [numbers.setdefault(key, len(numbers)) for key in keys.dictionary.to_pylist()]
         chunks.append(np.array([*own, -1], np.int32)[keys.indices.fill_null(-1).to_numpy()])
     of_row, keys = np.concatenate(chunks), list(numbers)
-    if ignored is not None:
-        of_row[ignored.to_numpy()] = -1
-        used, renumbered = np.unique(np.append(of_row, -1), return_inverse=True)
-        of_row, keys = renumbered[:-1].astype(np.int32) - 1, [keys[number] for number in used[1:]]
     return _Folders(list(map(_folder, keys)), pa.array(of_row, mask=of_row < 0))
 
 

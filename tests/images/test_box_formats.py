@@ -84,7 +84,10 @@ def test_fractions_are_of_the_picture_that_they_were_drawn_on(assume, expected):
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(5, 60), st.integers(5, 60), st.floats(0, 360))
 def test_a_rotated_box_is_enclosed_as_pillow_draws_it(half_width, half_height, degrees):
-    corners, picture = (100 - half_width, 100 - half_height, 100 + half_width, 100 + half_height), Image.new("L", (200, 200))
+    corners, picture = (
+        (100 - half_width, 100 - half_height, 100 + half_width, 100 + half_height),
+        Image.new("L", (200, 200)),
+    )
     picture.paste(255, corners)
     assert enclosing(corners, degrees) == pytest.approx(picture.rotate(-degrees).getbbox(), abs=1.5)
 
@@ -121,8 +124,16 @@ def test_a_yolo_row_that_could_mean_something_else_is_refused(row, message):
 
 
 def test_yolo_class_names_stay_as_written():
-    assert yolo.parse_metadata("data.yaml", b"names: [no, 007, on]").names == {"0": "no", "1": "007", "2": "on"}
-    assert yolo.parse_metadata("a.yaml", b"names: {4: hot dog}\nkpt_shape: [17, 3]\ntest:")[1:] == ({"4": "hot dog"}, 51, {})
+    assert yolo.parse_metadata("data.yaml", b"names: [no, 007, on]").names == {
+        "0": "no",
+        "1": "007",
+        "2": "on",
+    }
+    assert yolo.parse_metadata("a.yaml", b"names: {4: hot dog}\nkpt_shape: [17, 3]\ntest:")[1:] == (
+        {"4": "hot dog"},
+        51,
+        {},
+    )
     assert yolo.parse_metadata("obj.names", b"a\r\n\r\nc\r\n\r\n").names == {"0": "a", "2": "c"}
     assert yolo.parse_metadata("hyp.yaml", b"lr: 0.1") is None
 
@@ -139,9 +150,11 @@ def test_coco_keeps_attributes_and_fails_bad_annotations_alone(monkeypatch):
     found = coco.parse(
         b"\xef\xbb\xbf"
         + coco_file(
-            box | {"image_id": "2", "area": 40, "note": 7, "attributes": {"rotation": 90.0, "occluded": True}},
+            box
+            | {"image_id": "2", "area": 40, "note": 7, "attributes": {"rotation": 90.0, "occluded": True}},
             box | {"bbox": []},
-            box | {"area": 1.5, "note": "tail", "iscrowd": 1, "segmentation": {"counts": [1], "size": [1, 1]}},
+            box
+            | {"area": 1.5, "note": "tail", "iscrowd": 1, "segmentation": {"counts": [1], "size": [1, 1]}},
             box | {"image_id": 5},
             box | {"category_id": 1},
         ),
@@ -190,11 +203,17 @@ def read_table(tmp_path, text, first_pixel=0, **chosen):
         ("Image;Label;X1;Y1;X2;Y2\na.jpg;cat;3,6;2;12;10", {}),
         ("image,label,xmin,ymin,xmax,ymax,width,height\na.jpg,cat,4,2,12,10,8,8", {}),
         ("image,label,xmin,ymin,xmax,ymax\na.jpg,cat,5,3,12,10", {"first_pixel": 1}),
-        ("label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\ncat,4,2,8,8,a.jpg,40,20", {}),
+        (
+            "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\ncat,4,2,8,8,a.jpg,40,20",
+            {},
+        ),
         ("image,class,x_center,y_center,width,height\na.jpg,cat,0.2,0.3,0.2,0.4", {}),
         ("ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.1,0.3,0.1,0.5", {}),
         ("image,label,species,x,y,w,h\na.jpg,7,cat,4,2,8,8", {"label": "species", "xmin": "x", "ymin": "y"}),
-        ("image,class,x,y,width,height\na.jpg,cat,8,6,8,8", {"x_center": "x", "y_center": "y", "box_width": "width", "box_height": "height"}),
+        (
+            "image,class,x,y,width,height\na.jpg,cat,8,6,8,8",
+            {"x_center": "x", "y_center": "y", "box_width": "width", "box_height": "height"},
+        ),
     ],
 )
 def test_each_form_of_table_gives_the_same_box(tmp_path, text, options):
@@ -212,7 +231,10 @@ def test_each_form_of_table_gives_the_same_box(tmp_path, text, options):
         ("image,species,xmin,ymin,xmax,ymax\na,cat,1,2,3,4", "box_columns: {label: COLUMN}"),
         ("image,class,xmin,ymin,xmax,ymax\na,cat,1,,3,4", "line 2: ymin is no coordinate"),
         ("image,class,xmin,ymin,xmax,ymax\na,,1,2,3,4", "line 2: class is empty"),
-        ("image,class,xmin,ymin,xmax,ymax,width,height\na,b,1,2,3,4,9,9\na,b,1,2,3,4,8,9", "line 3: width '8' differs"),
+        (
+            "image,class,xmin,ymin,xmax,ymax,width,height\na,b,1,2,3,4,9,9\na,b,1,2,3,4,8,9",
+            "line 3: width '8' differs",
+        ),
     ],
 )
 def test_a_table_in_doubt_is_refused(tmp_path, text, message):
@@ -221,7 +243,9 @@ def test_a_table_in_doubt_is_refused(tmp_path, text, message):
 
 
 def test_a_table_groups_its_rows_by_image(tmp_path):
-    found = read_table(tmp_path, "image,class,xmin,ymin,xmax,ymax,tag\n01,a,1,2,3,4,07\n02,,,,,,\n01,b,5,6,7,8,12")
+    found = read_table(
+        tmp_path, "image,class,xmin,ymin,xmax,ymax,tag\n01,a,1,2,3,4,07\n02,,,,,,\n01,b,5,6,7,8,12"
+    )
     assert found.images.select(["name", "boxes"]).to_pydict() == {"name": ["01", "02"], "boxes": [2, 0]}
     assert np.array_equal(found.corners, [[1, 2, 3, 4], [5, 6, 7, 8]])
     assert found.boxes["input_tag"].to_pylist() == ["07", "12"]
@@ -238,5 +262,11 @@ def test_a_table_groups_its_rows_by_image(tmp_path):
     ],
 )
 def test_folders_tell_images_of_one_name_apart(mentions, expected):
-    finder = Finder(map(File, range(3), ["ds/images/train/1.jpg", "ds/images/val/1.jpg", "ds/images/train/a_jpg.rf.9f.jpg"]))
+    finder = Finder(
+        map(
+            File,
+            range(3),
+            ["ds/images/train/1.jpg", "ds/images/val/1.jpg", "ds/images/train/a_jpg.rf.9f.jpg"],
+        )
+    )
     assert [[file.row for file in match.files] for match in finder.find(mentions)] == expected

@@ -38,7 +38,12 @@ def photos(base, template):
 def coco_json(numbers):
     boxes = [(number, *box) for number in numbers for box in boxes_of(number).items()]
     annotations = [
-        {"id": at, "image_id": 7 * number, "category_id": {"dog": 18, "cat": 90}[name], "iscrowd": int(name == "dog")}
+        {
+            "id": at,
+            "image_id": 7 * number,
+            "category_id": {"dog": 18, "cat": 90}[name],
+            "iscrowd": int(name == "dog"),
+        }
         | {"bbox": [left + 0.2, top, right - left, bottom - top], "segmentation": [[1.5, 2, 3, 4, 5, 6]]}
         for at, (number, name, (left, top, right, bottom)) in enumerate(boxes)
     ]
@@ -48,7 +53,11 @@ def coco_json(numbers):
 
 
 def csv(numbers):
-    rows = [(f"{each}.png", 40, 20, name, *box, int(name == "dog")) for each in numbers for name, box in boxes_of(each).items()]
+    rows = [
+        (f"{each}.png", 40, 20, name, *box, int(name == "dog"))
+        for each in numbers
+        for name, box in boxes_of(each).items()
+    ]
     return HEADER + "".join(",".join(map(str, row)) + "\n" for row in rows)
 
 
@@ -108,7 +117,10 @@ def tensorflow_csv(base):
 def ultralytics(base):
     photos(base, "ds/images/{split}/{number}.png")
     yolo_labels(base, "ds/labels/{split}/{number}.txt")
-    write(base / "pets.yaml", "path: /content/ds\ntrain: images/train\nval: [images/val]\nnames: {0: dog, 1: cat}\n")
+    write(
+        base / "pets.yaml",
+        "path: /content/ds\ntrain: images/train\nval: [images/val]\nnames: {0: dog, 1: cat}\n",
+    )
     return {"sources": ["ds/images"], "boxes": "pets.yaml"}, None
 
 
@@ -117,7 +129,10 @@ def roboflow_yolo(base):
     yolo_labels(base, "ds/{split}/labels/{number}.txt")
     (base / "ds/val").rename(base / "ds/valid")
     write(base / "ds/README.dataset.txt", "Pets")
-    write(base / "ds/data.yaml", "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [dog, cat]\n")
+    write(
+        base / "ds/data.yaml",
+        "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [dog, cat]\n",
+    )
     return {"sources": ["ds"], "boxes": "ds"}, None
 
 
@@ -144,14 +159,20 @@ def test_each_layout_gives_its_crops_classes_attributes_and_splits(tmp_path, lay
     assert (built.receipt.classes, len(built.samples)) == (["cat", "dog"], 8)
     for sample in built.samples:
         left, top, right, bottom = BOXES[sample["class_name"]]
-        assert np.array_equal(built.pixels(sample), noise(*SHAPE, int(sample["source"][-5]))[top:bottom, left:right])
+        assert np.array_equal(
+            built.pixels(sample), noise(*SHAPE, int(sample["source"][-5]))[top:bottom, left:right]
+        )
         assert (sample[is_dog] if is_dog else 1 - sample["class_id"]) == (sample["class_name"] == "dog")
     assert [name[-5:] for name, _ in built.result.skipped] == [f"{EMPTY}.png"]
     assert built.receipt.checks[2].detail.startswith("8 samples match")
 
     drawn = Annotations.drawn
-    monkeypatch.setattr(Annotations, "drawn", lambda *each: drawn(*each)._replace(corners=drawn(*each).corners[::-1]))
-    assert [check.name for check in audit_dataset(built.folder, built.receipt) if not check.passed] == ["round_trip"]
+    monkeypatch.setattr(
+        Annotations, "drawn", lambda *each: drawn(*each)._replace(corners=drawn(*each).corners[::-1])
+    )
+    assert [check.name for check in audit_dataset(built.folder, built.receipt) if not check.passed] == [
+        "round_trip"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +216,10 @@ def test_a_yaml_whose_val_is_its_train_has_no_splits(tmp_path):
 
 def test_every_row_of_a_table_is_accounted_for(tmp_path):
     settings, _ = tensorflow_csv(tmp_path)
-    write(tmp_path / "train_labels.csv", csv([0, 3, 9]) + "0.png,40,20,cat,5,5,5,9,0\n1.png,80,40,cat,1,1,9,9,0\n")
+    write(
+        tmp_path / "train_labels.csv",
+        csv([0, 3, 9]) + "0.png,40,20,cat,5,5,5,9,0\n1.png,80,40,cat,1,1,9,9,0\n",
+    )
     built = build(tmp_path, **settings, max_failed=2)
     assert splits_of(built) == {0: "train", 3: "val", 4: "val"}
     assert built.failures.keys() == {"train_labels.csv, image 9.png", "images/1.png"}
@@ -215,3 +239,14 @@ def test_what_is_in_doubt_stops_the_build_with_the_config_that_settles_it(tmp_pa
     write(tmp_path / "train2017/_annotations.csv", csv([0]))
     with pytest.raises(ConfigError, match=r'sources: \["train2017"\]\n  boxes: "train2017/_annotations.csv"'):
         build(tmp_path, sources=["train2017/_annotations.csv"])
+
+
+def test_classes_settles_names_that_look_alike_and_fixes_their_numbers(tmp_path):
+    settings, _ = tensorflow_csv(tmp_path)
+    write(tmp_path / "val_labels.csv", csv([3, 4]).replace("dog", "Dog"))
+    with pytest.raises(ConfigError, match=r"'dog' and 'Dog' may be one(.|\n)*classes: \[.cat., .dog.\]"):
+        build(tmp_path, **settings)
+    built = build(tmp_path, **settings, classes=["dog", "cat"])
+    assert [sample["label"] for sample in built.samples] == [0, 1] * 4
+    with pytest.raises(ConfigError, match="the label 'cat' of train_labels"):
+        build(tmp_path, **settings, classes=["dog"])

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datafactory import formats
+from datafactory.catalog.classes import FixedClasses
 from datafactory.config.images import ImagesConfig
 from datafactory.formats.checks import AuditFailed, audit_disjoint, evenly_spaced, run_check
 from datafactory.kinds.images.boxes import yolo
@@ -144,7 +145,9 @@ class _Audit:
                 return [], [sample["class_name"]]
             image, number = _described(annotations, sample), sample["object"] - 1
             boxes = annotations.drawn(image)
-            class_names = [annotations.boxes["class_name"][annotations.starts[image] + number].as_py()]
+            class_names = self._classes_of(
+                annotations.boxes["class_name"][annotations.starts[image] + number].as_py()
+            )
         if data is None:
             return [], class_names
         recipe = Recipe.of(self.config)
@@ -164,6 +167,16 @@ class _Audit:
                 for row in batch.filter(pc.is_in(batch["source"], wanted)).to_pylist():
                     found[row["source"]].append(row)
         return found
+
+    def _classes_of(self, label: str) -> list[str | None]:
+        """The classes that a box's label may stand for. The codes in a file of `classes` are not published."""
+        if self.config.classes is None:
+            return [label]
+        name = FixedClasses(tuple(self.receipt.classes)).name_of(label)
+        is_code = isinstance(self.config.classes, str) and (
+            name is None or (label.isdecimal() and name != label)
+        )
+        return [*self.receipt.classes] if is_code else [name]
 
     def _read_boxes(self, source: Row) -> Annotations | None:
         """An annotation file, read afresh. None if it, or a file that names its classes, is gone or changed."""

@@ -12,8 +12,8 @@ from datafactory.archives import open_file
 from datafactory.engine.stages import Failure
 from datafactory.errors import BadInput
 from datafactory.heartbeat import beat
-from datafactory.kinds.images.packs import PACK_BYTES, SAMPLE, Packed
 from datafactory.kinds.images.boxes.geometry import Drawn, Frame, place
+from datafactory.kinds.images.packs import PACK_BYTES, SAMPLE, Packed
 from datafactory.media.image.colour import Colour
 from datafactory.media.image.decode import Picture, Planes
 from datafactory.media.image.geometry import Cut, Fit, Rect, Size, fit_to

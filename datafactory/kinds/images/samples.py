@@ -87,22 +87,25 @@ def decode_samples(build: Build, gathered: Record) -> Output:
     )
 
 
-def _work(
-    recipe: Recipe, sources: pa.Table, files: pa.Table, rows: Rows, paired: Paired | None
-) -> Work:
+def _work(recipe: Recipe, sources: pa.Table, files: pa.Table, rows: Rows, paired: Paired | None) -> Work:
     settings, sha256 = cache_key("images", rendering.VERSION, recipe), columns.whole(sources["sha256"])
     file_bytes = files["bytes"].to_numpy()[rows]
     boxes, areas = np.ones(len(rows)), file_bytes * _PIXELS_PER_FILE_BYTE
     if paired:
         described = paired.described_by[rows]
-        boxes, areas = np.diff(paired.annotations.starts)[described], paired.annotations.areas(described, areas)
+        boxes, areas = (
+            np.diff(paired.annotations.starts)[described],
+            paired.annotations.areas(described, areas),
+        )
     size_bytes = 3 * (
         boxes * sum(size.height * size.width for size in recipe.sizes if size)
         + areas * (None in recipe.sizes)
     )
 
     def drawn(some: Rows) -> list[Drawn | None]:
-        return list(map(paired.annotations.drawn, paired.described_by[some])) if paired else [None] * len(some)
+        return (
+            list(map(paired.annotations.drawn, paired.described_by[some])) if paired else [None] * len(some)
+        )
 
     def keys() -> Iterator[Key]:
         for some in np.split(rows, range(columns.BATCH_ROWS, len(rows), columns.BATCH_ROWS)):
@@ -170,7 +173,9 @@ def _items(decoded: Rows, counts: np.ndarray, samples: np.ndarray) -> pa.Table:
     return pa.table({"source_row": decoded[image_rows], "image_row": image_rows, **contiguous})
 
 
-def _with_boxes(items: pa.Table, sources: pa.Table, decoded: Rows, paired: Paired) -> tuple[pa.Table, pa.Table]:
+def _with_boxes(
+    items: pa.Table, sources: pa.Table, decoded: Rows, paired: Paired
+) -> tuple[pa.Table, pa.Table]:
     """The items with their classes and attributes, and the sources with a row for each box that is left out."""
     annotations = paired.annotations
     described = paired.described_by[items["source_row"].to_numpy()]
@@ -188,11 +193,16 @@ def _with_boxes(items: pa.Table, sources: pa.Table, decoded: Rows, paired: Paire
     is_item[stored] = True
     left_out = list(paired.left_out)
     for image, at in zip(names(sources, decoded[has_empty]), described[has_empty].tolist(), strict=True):
-        file, first = sources["source"][annotations.images["annotation_row"][at].as_py()].as_py(), annotations.starts[at]
+        file, first = (
+            sources["source"][annotations.images["annotation_row"][at].as_py()].as_py(),
+            annotations.starts[at],
+        )
         place = f"{file}, image {annotations.images['name'][at]}" if describes_many(file) else file
         for number, corners in enumerate(annotations.drawn(at).corners):
             if not is_item[first + number]:
                 name = annotations.boxes["class_name"][first + number]
                 reason = f"the '{name}' box {tuple(round(each, 4) for each in corners)} has zero area inside {image}"
-                left_out.append(left_out_row(f"{place}, object {number + 1}", "skipped", Reason.EMPTY_BOX, reason))
+                left_out.append(
+                    left_out_row(f"{place}, object {number + 1}", "skipped", Reason.EMPTY_BOX, reason)
+                )
     return items, pa.concat_tables([sources, conform(pa.Table.from_pylist(left_out), sources.schema)])

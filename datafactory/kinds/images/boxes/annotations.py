@@ -10,14 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from datafactory.catalog.annotations import PREFIX
 from datafactory.catalog.columns import BATCH_ROWS, Column, with_columns
 from datafactory.ingest.tables.column_types import stack, typed
 from datafactory.kinds.images.boxes.geometry import Annotation, Drawn
 from datafactory.media.image.geometry import Size
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
-ATTRIBUTE = "input_"
-"""What the name of an attribute's column starts with."""
 IMAGES = pa.schema(
     {
         "annotation_row": pa.int32(),  # The annotation file's row in `sources`.
@@ -67,8 +66,12 @@ class Annotations:
         ]
         ordered = np.sort(corners.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
         boxes = {"class_name": class_names, **dict(zip(CORNERS, ordered.T, strict=True))}
-        boxes |= {ATTRIBUTE + name: values for name, values in attributes.items()}
-        return cls(pa.table(described, schema=IMAGES), pa.table(boxes).take(np.argsort(owners, kind="stable")), **rest)
+        boxes |= {PREFIX + name: values for name, values in attributes.items()}
+        return cls(
+            pa.table(described, schema=IMAGES),
+            pa.table(boxes).take(np.argsort(owners, kind="stable")),
+            **rest,
+        )
 
     @classmethod
     def of_files(
@@ -111,7 +114,7 @@ class Annotations:
 
     @property
     def attributes(self) -> list[str]:
-        return [name for name in self.boxes.column_names if name.startswith(ATTRIBUTE)]
+        return [name for name in self.boxes.column_names if name.startswith(PREFIX)]
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -138,4 +141,6 @@ class Annotations:
         corners = self.corners[self.starts[image] : self.starts[image + 1]]
         if not is_relative:
             corners = np.floor(corners + 0.5).clip(-(2**31), 2**31).astype(np.int64)
-        return Drawn(Size(height, width) if min(height, width) > 0 else None, corners.tolist(), bool(is_relative))
+        return Drawn(
+            Size(height, width) if min(height, width) > 0 else None, corners.tolist(), bool(is_relative)
+        )

@@ -46,10 +46,14 @@ def parse(data: bytes, file: str, row: int) -> Annotations:
         start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
         content = msgspec.json.decode(memoryview(data)[start:], type=_File, strict=False)
         places = _by_id("images", content.images, range(len(content.images)))
-        classes = _by_id("categories", content.categories, [str(each.name).strip() for each in content.categories])
+        classes = _by_id(
+            "categories", content.categories, [str(each.name).strip() for each in content.categories]
+        )
         failed: list[tuple[str, str]] = []
         parts = [
-            _boxes(content.annotations[first : first + _DECODED_AT_ONCE], first, places, classes, file, failed)
+            _boxes(
+                content.annotations[first : first + _DECODED_AT_ONCE], first, places, classes, file, failed
+            )
             for first in range(0, max(len(content.annotations), 1), _DECODED_AT_ONCE)
         ]
     except msgspec.ValidationError as error:

@@ -36,7 +36,9 @@ ROLE = "annotation_role"
 METADATA, IMAGE_LIST = "metadata", "image list"
 VOC, YOLO, COCO, TABLE = "Pascal VOC", "YOLO", "COCO", "table"
 
-_FORMATS = {".xml": VOC, ".txt": YOLO, ".json": COCO} | dict.fromkeys((".csv", ".tsv", ".parquet", ".jsonl"), TABLE)
+_FORMATS = {".xml": VOC, ".txt": YOLO, ".json": COCO} | dict.fromkeys(
+    (".csv", ".tsv", ".parquet", ".jsonl"), TABLE
+)
 _SUFFIXES = frozenset({*_FORMATS, ".yaml", ".yml", ".names", ".labels"})
 _USUAL_YAML = ("data.yaml", "dataset.yaml", "data.yml", "dataset.yml")
 _ROBOFLOW = ("_annotations.coco.json", "_annotations.csv")
@@ -78,7 +80,9 @@ def with_annotation_files(project: Project, name: str, images: Listing) -> Listi
     files = pa.concat_tables(tables)
     is_repeat = columns.find_values(files["source"], files["source"]) != np.arange(len(files))
     if repeats := files["source"].filter(is_repeat & ~columns.equals(files[ROLE], METADATA)).to_pylist():
-        raise ConfigError(f"boxes: {some(repeats)} cannot be in two splits. Give each split files of its own.")
+        raise ConfigError(
+            f"boxes: {some(repeats)} cannot be in two splits. Give each split files of its own."
+        )
     own = images.table.filter(columns.find_values(images.table["source"], files["source"]) < 0)
     table = pa.concat_tables([own, files.filter(~is_repeat)], promote_options="default")
     table = table.take(np.argsort(columns.equals(table["status"], "skipped"), kind="stable"))
@@ -92,7 +96,10 @@ def refuse_box_tables(project: Project, entries: Iterable[object]) -> None:
             with suppress(BadInput):  # Listing it says what is wrong.
                 path = locate(entry) if is_bucket_url(entry) else project.path(entry)
                 if has_box_columns(find_header(path, Wanted({}, {"xmin": ("x1",), "ymin": ("y1",)})).cells):
-                    folder, table = (json.dumps(each, ensure_ascii=False) for each in (posixpath.dirname(entry) or ".", entry))
+                    folder, table = (
+                        json.dumps(each, ensure_ascii=False)
+                        for each in (posixpath.dirname(entry) or ".", entry)
+                    )
                     raise ConfigError(
                         f"sources: {entry} has columns of boxes. For a sample from each box, name the folder of "
                         f"the images, and the table:\n  sources: [{folder}]\n  boxes: {table}\n"
@@ -160,7 +167,9 @@ def _roles(entry: str, listed: pa.Table, images: Listing) -> list[str | None]:
     """What each file is in the one format that they have, or None if it is no part of that."""
     files, is_skipped = listed["source"].to_pylist(), columns.equals(listed["status"], "skipped").tolist()
     formats, names = list(map(format_of, files)), [posixpath.basename(file).lower() for file in files]
-    usable = [(file, kind) for file, kind, skipped in zip(files, formats, is_skipped, strict=True) if not skipped]
+    usable = [
+        (file, kind) for file, kind, skipped in zip(files, formats, is_skipped, strict=True) if not skipped
+    ]
     if any(kind == VOC for _, kind in usable) and not yolo.is_yaml(entry):
         return [
             VOC if kind == VOC else IMAGE_LIST if _is_image_set(file) else None
@@ -176,7 +185,9 @@ def _roles(entry: str, listed: pa.Table, images: Listing) -> list[str | None]:
         return [kind if kind in (COCO, TABLE) else None for kind in formats]
     if whole and not yolo.is_yaml(entry):
         best = [file for file in whole if "instances" in file] or whole
-        by_split = {word[0]: file for file in best if (word := _SPLIT_WORD.search(posixpath.basename(file).lower()))}
+        by_split = {
+            word[0]: file for file in best if (word := _SPLIT_WORD.search(posixpath.basename(file).lower()))
+        }
         raise ConfigError(
             f"boxes: {entry} holds {some(whole)}. Name the file to use, or one for each split, as in:\n"
             f"  boxes: {json.dumps(by_split or best[0], ensure_ascii=False)}"
@@ -189,7 +200,11 @@ def _roles(entry: str, listed: pa.Table, images: Listing) -> list[str | None]:
 
 def _is_image_set(file: str) -> bool:
     folder = posixpath.dirname(file).lower()
-    return format_of(file) == YOLO and folder.endswith(("imagesets/main", "imagesets")) and bool(split_of_list(file))
+    return (
+        format_of(file) == YOLO
+        and folder.endswith(("imagesets/main", "imagesets"))
+        and bool(split_of_list(file))
+    )
 
 
 def _yolo_roles(entry: str, files: Sequence[str], images: Listing) -> list[str | None]:
@@ -197,7 +212,9 @@ def _yolo_roles(entry: str, files: Sequence[str], images: Listing) -> list[str |
     names = [posixpath.basename(file).lower() for file in files]
     named_yaml = [posixpath.basename(entry).lower()] if yolo.is_yaml(entry) else {*names} & {*_USUAL_YAML}
     in_labels = ["/labels/" in f"/{file}" for file in files]
-    has_labels_folder = any(inside and name.endswith(".txt") for inside, name in zip(in_labels, names, strict=True))
+    has_labels_folder = any(
+        inside and name.endswith(".txt") for inside, name in zip(in_labels, names, strict=True)
+    )
     image_names = pc.utf8_lower(pc.replace_substring_regex(images.table["source"], r"^.*/|\.[^./]*$", ""))
     is_image = columns.find_values(pa.array([name[:-4] for name in names], pa.string()), image_names) >= 0
     roles: list[str | None] = []
@@ -213,5 +230,3 @@ def _yolo_roles(entry: str, files: Sequence[str], images: Listing) -> list[str |
         else:
             roles.append(IMAGE_LIST if _SPLIT_WORD.search(name) else None if has_labels_folder else YOLO)
     return roles
-
-

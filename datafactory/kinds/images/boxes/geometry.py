@@ -63,7 +63,9 @@ def place(drawn: Drawn, upright: Size, orientation: int, assume: Frame) -> list[
     height, width = (stored if before_rotation else upright) if drawn.is_relative else (1, 1)
     placed: list[Rect | None] = []
     for corners in drawn.corners:
-        rect = Rect(*(math.floor(at * side + 0.5) for at, side in zip(corners, (width, height) * 2, strict=True)))
+        rect = Rect(
+            *(math.floor(at * side + 0.5) for at, side in zip(corners, (width, height) * 2, strict=True))
+        )
         left, top, right, bottom = to_upright(rect, stored, orientation) if before_rotation else rect
         inside = Rect(max(left, 0), max(top, 0), min(right, upright.width), min(bottom, upright.height))
         placed.append(inside if min(inside.size) > 0 else None)

@@ -77,11 +77,17 @@ class Finder:
         for rank, key in enumerate(mention.stems):
             by_folder = self._by_stem.get(key, {})
             if homes is not None:
-                allowed = by_folder.keys() & homes if len(homes) < 8 else [each for each in by_folder if each in homes]
+                allowed = (
+                    by_folder.keys() & homes
+                    if len(homes) < 8
+                    else [each for each in by_folder if each in homes]
+                )
             else:
                 allowed = [near] if any(file.is_file for file in by_folder.get(near, ())) else list(by_folder)
             scored = [
-                (_likeness(file, folders, mention, near), file) for folders in allowed for file in by_folder[folders]
+                (_likeness(file, folders, mention, near), file)
+                for folders in allowed
+                for file in by_folder[folders]
             ]
             if scored:
                 most = max(likeness for likeness, _ in scored)

@@ -1,7 +1,7 @@
 """Pair annotations with images, give those their official splits, and account for whatever has no partner."""
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.catalog import columns
+from datafactory.catalog.annotations import LABELS, PREFIX
+from datafactory.catalog.classes import refuse_lookalikes
 from datafactory.catalog.columns import Mask, Rows
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import fail, is_stored, skip
@@ -18,10 +20,20 @@ from datafactory.config.images import ImagesConfig
 from datafactory.engine.build import Build
 from datafactory.errors import ConfigError
 from datafactory.formatting import counted, some
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.folder_labels import label_images
 from datafactory.kinds.images.boxes import splits, yolo
-from datafactory.kinds.images.boxes.annotations import ATTRIBUTE, Annotations
-from datafactory.kinds.images.boxes.files import COCO, ROLE, TABLE, VOC, YOLO, describes_many, format_of, split_of_list
+from datafactory.kinds.images.boxes.annotations import Annotations
+from datafactory.kinds.images.boxes.files import (
+    COCO,
+    ROLE,
+    TABLE,
+    VOC,
+    YOLO,
+    describes_many,
+    format_of,
+    split_of_list,
+)
 from datafactory.kinds.images.boxes.matching import File, Finder, Mention, parts, stem
 from datafactory.kinds.images.boxes.reading import AnnotationFiles
 
@@ -52,6 +64,7 @@ def with_folder_splits(listing: pa.Table, project: Project, config: ImagesConfig
             raise
         found = images["given_split"]
     by_row = columns.take(found, np.where(is_image, np.cumsum(is_image) - 1, -1))
+    listing = listing.select([name for name in listing.column_names if name != LABELS])
     return columns.with_columns(listing, label=pa.nulls(len(listing), pa.string()), **{_FOLDER_SPLIT: by_row})
 
 
@@ -79,6 +92,7 @@ def pair_annotations(build: Build, sources: pa.Table, files: pa.Table) -> Paired
             official = splits.from_lists(lists, pairs.finder)
         sources, given = _listed_splits(sources, is_image, official, build.config)
         notes += official.notes
+    annotations = _with_class_names(build, annotations, pairs.described_by[is_stored(sources)], listed)
     own = pc.if_else(is_image, pc.coalesce(sources["given_split"], given), None)
     sources = columns.with_columns(sources.drop_columns([ROLE, _FOLDER_SPLIT]), given_split=own)
     return Paired(sources, is_image, annotations, pairs.described_by, pairs.left_out, notes)
@@ -101,16 +115,25 @@ class _Pairs:
     """Each image gets the annotation that fits it best, of the rows of `annotations.images`."""
 
     def __init__(
-        self, sources: pa.Table, annotations: Annotations, listed: list[File], finder: Finder, config: ImagesConfig
+        self,
+        sources: pa.Table,
+        annotations: Annotations,
+        listed: list[File],
+        finder: Finder,
+        config: ImagesConfig,
     ) -> None:
         self.finder, self._sources, self._listed = finder, sources, listed
         described = annotations.images
-        self._given = pc.coalesce(sources["given_split"].take(described["annotation_row"]), described["split"])
+        self._given = pc.coalesce(
+            sources["given_split"].take(described["annotation_row"]), described["split"]
+        )
         self._files, self._names = described["annotation_row"].to_pylist(), described["name"].to_pylist()
         self._counts, given = described["boxes"].to_pylist(), self._given.to_pylist()
         self.described_by = np.full(len(sources), -1)
         self.image_of_file: dict[int, int] = {}
-        self.left_out = [left_out_row(name, "failed", Reason.BAD_ANNOTATION, why) for name, why in annotations.failed]
+        self.left_out = [
+            left_out_row(name, "failed", Reason.BAD_ANNOTATION, why) for name, why in annotations.failed
+        ]
         self._failed: dict[int, str] = {}
         self._skipped: dict[int, str] = {}
 
@@ -124,7 +147,9 @@ class _Pairs:
         ]
         for at in sorted(range(len(matches)), key=ranks.__getitem__, reverse=True):
             if len(best := matches[at].files) > 1:
-                self._fail(at, f"its image could be {best[0].name} or {best[1].name}; keep it beside the right one")
+                self._fail(
+                    at, f"its image could be {best[0].name} or {best[1].name}; keep it beside the right one"
+                )
             elif not best:
                 self._fail(at, f"its image ({self._names[at] or stem(files[at])}) is not among the sources")
             elif (other := self.described_by[best[0].row]) < 0:
@@ -141,7 +166,9 @@ class _Pairs:
             if (at := self.described_by[row]) < 0:
                 self._skipped[row] = "no usable annotation in `boxes`"
             elif not self._counts[at]:
-                self._skipped[row] = f"{self._listed[self._files[at]].name} has no objects" + " for it" * self._is_part(at)
+                self._skipped[row] = (
+                    f"{self._listed[self._files[at]].name} has no objects" + " for it" * self._is_part(at)
+                )
         sources = fail(self._sources, list(self._failed), Reason.BAD_ANNOTATION, list(self._failed.values()))
         return skip(sources, list(self._skipped), Reason.NOT_ANNOTATED, list(self._skipped.values()))
 
@@ -171,6 +198,26 @@ class _Pairs:
         return f"{self._listed[self._files[at]].name}, image {self._names[at]}"
 
 
+def _with_class_names(build: Build, annotations: Annotations, used: Rows, listed: list[File]) -> Annotations:
+    """With each label as `classes` spells it. Only the labels of the `used` images have to be classes."""
+    is_used = np.zeros(len(annotations.images), bool)
+    is_used[used[used >= 0]] = True
+    labels = columns.whole(annotations.boxes["class_name"]).dictionary_encode()
+    in_use = np.repeat(is_used, np.diff(annotations.starts))
+    found = columns.distinct(annotations.boxes["class_name"].filter(in_use))
+    if not (fixed := fixed_classes(build.project, build.config)):
+        refuse_lookalikes(found)
+        return annotations
+    if unknown := [label for label in found if fixed.name_of(label) is None]:
+        box = np.argmax(in_use & columns.equals(annotations.boxes["class_name"], unknown[0]))
+        file = annotations.images["annotation_row"][
+            np.searchsorted(annotations.starts, box, "right") - 1
+        ].as_py()
+        raise ConfigError(fixed.refusal(unknown, listed[file].name))
+    names = pa.array(map(fixed.name_of, labels.dictionary.to_pylist()), pa.string()).take(labels.indices)
+    return replace(annotations, boxes=columns.with_columns(annotations.boxes, class_name=names))
+
+
 def _listed_splits(
     sources: pa.Table, is_image: Mask, official: splits.Official, config: ImagesConfig
 ) -> tuple[pa.Table, pa.Array | pa.ChunkedArray]:
@@ -193,7 +240,7 @@ def _listed_splits(
 
 def _summary(sources: pa.Table, annotations: Annotations) -> list[str]:
     kinds = [kind for kind in columns.distinct(sources[ROLE]) if kind in (VOC, YOLO, COCO, TABLE)]
-    kept = [name.removeprefix(ATTRIBUTE) for name in annotations.attributes]
+    kept = [name.removeprefix(PREFIX) for name in annotations.attributes]
     boxes = f"{len(annotations.boxes):,} {'box' if len(annotations.boxes) == 1 else 'boxes'}"
     return [
         f"{' and '.join(kinds)} annotations give {boxes} for {counted(len(annotations.images), 'image')}"

@@ -45,7 +45,9 @@ def parse_file(
     if kind == VOC:
         return Annotations.of_files([(row, voc.parse(data))], False, config.first_pixel)
     own = yolo.metadata_for(posixpath.dirname(file), metadata)
-    return Annotations.of_files([(row, yolo.named(yolo.parse(data, own.keypoint_values if own else 0), own))], True)
+    return Annotations.of_files(
+        [(row, yolo.named(yolo.parse(data, own.keypoint_values if own else 0), own))], True
+    )
 
 
 class AnnotationFiles:
@@ -84,7 +86,11 @@ class AnnotationFiles:
         for row in np.concatenate([self.rows(role) for role in roles]).tolist():
             source = self.sources.slice(row, 1).to_pylist()[0]
             if source["status"] == "stored":
-                yield row, source["source"], source_files(self._files, np.array([row]), self.sources["sha256"])[0]
+                yield (
+                    row,
+                    source["source"],
+                    source_files(self._files, np.array([row]), self.sources["sha256"])[0],
+                )
             elif source["status"] == "failed" and not self.build.planned:
                 raise ConfigError(f"boxes: {source['source']}: {source['reason']}.")
 

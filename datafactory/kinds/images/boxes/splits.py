@@ -43,7 +43,9 @@ def from_yaml(
         by_folder[parts(image.name)[0]].add(image.row)
     official = Official(defaultdict(set), [each.file for each in metadata], [])
     for each in metadata:
-        written = {path: parts(path.replace("\\", "/") + "/")[0] for paths in each.splits.values() for path in paths}
+        written = {
+            path: parts(path.replace("\\", "/") + "/")[0] for paths in each.splits.values() for path in paths
+        }
         for split, path in ((split, path) for split, paths in each.splits.items() for path in paths):
             rows: set[int] = set()
             for tail in _tails(written[path], set(written.values())):
@@ -56,7 +58,9 @@ def from_yaml(
                     break
             official.members[split] |= rows
             if not rows:
-                official.notes.append(f"{each.file} has {path} for '{split}', and no image of `sources` is there")
+                official.notes.append(
+                    f"{each.file} has {path} for '{split}', and no image of `sources` is there"
+                )
     return official
 
 
@@ -65,14 +69,20 @@ def assign(official: Official, shares: Mapping[str, float]) -> dict[int, str | N
     distinct: dict[str, set[int]] = {}
     for split, rows in sorted(official.members.items(), key=lambda each: not is_training(each[0], shares)):
         if same := next((name for name, other in distinct.items() if other == rows), None):
-            official.notes.append(f"'{split}' lists the same images as '{same}', so it is no split of its own")
+            official.notes.append(
+                f"'{split}' lists the same images as '{same}', so it is no split of its own"
+            )
         elif rows:
             distinct[split] = rows
-    held_out = sorted((name for name in distinct if not is_training(name, shares)), key=lambda name: "test" not in name)
+    held_out = sorted(
+        (name for name in distinct if not is_training(name, shares)), key=lambda name: "test" not in name
+    )
     assigned: dict[int, str | None] = {}
     for split in dict.fromkeys([*held_out, *distinct]):
         if repeated := len(assigned.keys() & distinct[split]):
-            official.notes.append(f"left out of '{split}', since another split has them too: {counted(repeated, 'image')}")
+            official.notes.append(
+                f"left out of '{split}', since another split has them too: {counted(repeated, 'image')}"
+            )
         assigned = dict.fromkeys(distinct[split], split if held_out else None) | assigned
     if held_out:
         official.notes.insert(0, f"the splits are those of {some(official.origins)}")
@@ -81,7 +91,9 @@ def assign(official: Official, shares: Mapping[str, float]) -> dict[int, str | N
 
 def _listed(name: str, lines: Sequence[str], split: str, finder: Finder, notes: list[str]) -> set[int]:
     rows, unknown = set(), []
-    for line, match in zip(lines, finder.find([Mention.of(line, name, split) for line in lines]), strict=True):
+    for line, match in zip(
+        lines, finder.find([Mention.of(line, name, split) for line in lines]), strict=True
+    ):
         if len(match.files) > 1:
             raise ConfigError(
                 f"boxes: '{line}' in {name} could be {match.files[0].name} or {match.files[1].name}. "

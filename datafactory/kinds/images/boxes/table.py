@@ -17,7 +17,16 @@ from datafactory.kinds.images.boxes.annotations import CORNERS, Annotations
 
 _HEADINGS = {
     "path": ("file_name", "file_path", "image_path", "image_name", "image", "file", "img", "image_id"),
-    "label": ("class", "class_name", "label_name", "category", "category_name", "labels", "class_id", "category_id"),
+    "label": (
+        "class",
+        "class_name",
+        "label_name",
+        "category",
+        "category_name",
+        "labels",
+        "class_id",
+        "category_id",
+    ),
     "xmin": ("x1", "left", "bbox_x1", "bbox_x", "bbox_left"),
     "ymin": ("y1", "top", "bbox_y1", "bbox_y", "bbox_top"),
     "xmax": ("x2", "right", "bbox_x2"),
@@ -32,30 +41,41 @@ _HEADINGS = {
     "width": ("w",),  # These two are the image's beside corners, and otherwise the box's.
     "height": ("h",),
 }
-_BY_CORNER, _BY_CENTRE = ["xmin", "ymin", "box_width", "box_height"], ["x_center", "y_center", "box_width", "box_height"]
+_BY_CORNER, _BY_CENTRE = (
+    ["xmin", "ymin", "box_width", "box_height"],
+    ["x_center", "y_center", "box_width", "box_height"],
+)
 _ONLY_CLASS = "object"
 
 
 def has_box_columns(headings: list[str]) -> bool:
     found = Wanted({}, _HEADINGS).locate(headings).keys()
-    return {"xmin", "ymin"} <= found or {"x_center", "y_center"} <= found or {*"xywh"} <= {*map(plain, headings)}
+    return (
+        {"xmin", "ymin"} <= found or {"x_center", "y_center"} <= found or {*"xywh"} <= {*map(plain, headings)}
+    )
 
 
 def read(path: Path, file: str, row: int, chosen: Mapping[str, str], first_pixel: int) -> Annotations:
     """Read the table whose name is `file`, and whose row in `sources` is `row`. `chosen` is `box_columns`."""
     usual = {role: names for role, names in _HEADINGS.items() if role not in chosen}
-    table = read_table(path, dict.fromkeys(chosen.values(), ()), {
-        role: names for role, names in usual.items() if role not in chosen.values()
-    })
+    table = read_table(
+        path,
+        dict.fromkeys(chosen.values(), ()),
+        {role: names for role, names in usual.items() if role not in chosen.values()},
+    )
     found = {role: role for role in usual if role in table and role not in chosen.values()} | dict(chosen)
     form = _form(table, found)
     corners = np.column_stack([table.numbers(found[role]) for role in form])
     labels = table.strings(found["label"]) if "label" in found else pa.repeat(_ONLY_CLASS, len(table))
     is_box = ~np.isnan(corners).all(axis=1)  # A row without coordinates is an image without boxes.
     for role, values in zip(form, corners.T, strict=True):
-        table.refuse(found[role], is_box & ~np.isfinite(values), "is no coordinate. Fill it in, or remove the row")
+        table.refuse(
+            found[role], is_box & ~np.isfinite(values), "is no coordinate. Fill it in, or remove the row"
+        )
     if "label" in found:
-        table.refuse(found["label"], is_box & columns.equals(labels, ""), "is empty. Fill it in, or remove the row")
+        table.refuse(
+            found["label"], is_box & columns.equals(labels, ""), "is empty. Fill it in, or remove the row"
+        )
     # No dataset has all of its boxes within two pixels of a corner.
     is_relative = bool(is_box.any() and np.abs(corners[is_box]).max() < 2 and (corners[is_box] % 1).any())
     if form == _BY_CENTRE:
@@ -76,12 +96,20 @@ def read(path: Path, file: str, row: int, chosen: Mapping[str, str], first_pixel
     if "image_width" in found and "image_height" in found:
         used += ["image_width", "image_height"]
         for side in ("width", "height"):
-            pixels = np.rint(np.nan_to_num(table.numbers(heading := found[f"image_{side}"]))).clip(0, 2**31 - 1)
-            table.refuse(heading, pixels != pixels[firsts][owners], "differs from that in the image's first row")
+            pixels = np.rint(np.nan_to_num(table.numbers(heading := found[f"image_{side}"]))).clip(
+                0, 2**31 - 1
+            )
+            table.refuse(
+                heading, pixels != pixels[firsts][owners], "differs from that in the image's first row"
+            )
             images[side] = pixels[firsts].astype(np.int32)
     roles = {found[role]: role for role in used if role in found}
-    others = {table.headings[name]: table.typed(name).filter(is_box) for name in table.columns if name not in roles}
-    said = [f"{table.headings[name]} as {role}" for name, role in roles.items() if table.headings[name] != role]
+    others = {
+        table.headings[name]: table.typed(name).filter(is_box) for name in table.columns if name not in roles
+    }
+    said = [
+        f"{table.headings[name]} as {role}" for name, role in roles.items() if table.headings[name] != role
+    ]
     unit = "fractions of the image" if is_relative else "pixels"
     return Annotations.of(
         images | {"is_relative": is_relative},

@@ -46,7 +46,8 @@ def _box(node: Element, place: str) -> Box:
     if not (name := _text(node, "name")):
         raise BadInput(f"{place} has no <name>")
     left, top, right, bottom = (
-        _number(_text(node, f"bndbox/{tag}"), f"bndbox/{tag}", place) for tag in ("xmin", "ymin", "xmax", "ymax")
+        _number(_text(node, f"bndbox/{tag}"), f"bndbox/{tag}", place)
+        for tag in ("xmin", "ymin", "xmax", "ymax")
     )
     corners = left, top, right, bottom
     named = [(each.tag, (each.text or "").strip()) for each in node if each.tag != "name" and not len(each)]

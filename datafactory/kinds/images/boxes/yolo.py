@@ -51,14 +51,21 @@ def _corners(values: list[float], keypoint_values: int, line: int) -> Corners:
         x, y, width, height = values[:4]
     elif len(values) >= 6 and len(values) % 2 == 0 and not keypoint_values:  # a polygon, or an oriented box
         xs, ys = values[::2], values[1::2]
-        x, y, width, height = (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)
+        x, y, width, height = (
+            (min(xs) + max(xs)) / 2,
+            (min(ys) + max(ys)) / 2,
+            max(xs) - min(xs),
+            max(ys) - min(ys),
+        )
     else:
         raise BadInput(
             f"line {line} has {len(values)} numbers after the class; a box has 4, a polygon has 3 or more pairs, "
             "and keypoints must fit `kpt_shape` in data.yaml"
         )
     if min(x, y) < -_TOLERANCE or min(width, height) < 0 or max(x, y, width, height) > 1 + _TOLERANCE:
-        raise BadInput(f"line {line} has coordinates outside 0 to 1; divide them by the image's width and height")
+        raise BadInput(
+            f"line {line} has coordinates outside 0 to 1; divide them by the image's width and height"
+        )
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
@@ -70,7 +77,9 @@ def named(annotation: Annotation, metadata: Metadata | None) -> Annotation:
         if not metadata.names.get(box.name):
             raise BadInput(f"it has the class {box.name}, which {metadata.file} does not name")
     return annotation._replace(
-        boxes=tuple(Box(metadata.names[box.name], box.corners, {"class_id": box.name}) for box in annotation.boxes)
+        boxes=tuple(
+            Box(metadata.names[box.name], box.corners, {"class_id": box.name}) for box in annotation.boxes
+        )
     )
 
 
@@ -78,11 +87,15 @@ def parse_metadata(file: str, data: bytes) -> Metadata | None:
     """Read a `data.yaml`, or a file with a class name on each line. None for YAML about something else."""
     lines = text_lines(data)
     if not is_yaml(file):
-        return Metadata(file, {str(number): line.strip() for number, line in enumerate(lines) if line.strip()})
+        return Metadata(
+            file, {str(number): line.strip() for number, line in enumerate(lines) if line.strip()}
+        )
     import yaml
 
     try:
-        content = yaml.load("\n".join(lines), yaml.BaseLoader)  # Every value stays text, also a class named `no`.
+        content = yaml.load(
+            "\n".join(lines), yaml.BaseLoader
+        )  # Every value stays text, also a class named `no`.
     except (yaml.YAMLError, RecursionError) as error:
         raise BadInput(f"the YAML cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict) or not {"names", "nc"} & content.keys():
