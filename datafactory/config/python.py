@@ -55,6 +55,8 @@ class VideoSettings(_Pictures, total=False):
 
 class ImagesSettings(_Pictures, total=False):
     boxes: Location | Mapping[str, Location] | None
+    box_columns: Mapping[str, str]
+    first_pixel: Literal[0, 1]
     boxes_drawn: Literal["upright", "stored"]
     sizes: int | str | Sequence[int | str | Sequence[int] | Block]
     fit: Literal["crop", "pad", "stretch"]
