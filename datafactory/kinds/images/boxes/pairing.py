@@ -142,8 +142,10 @@ class _Pairs:
         matches = list(finder.find(mentions))
         is_held_out = {split: bool(split) and not is_training(split, config.splits) for split in set(given)}
         ranks = [
-            (match.quality, count > 0, is_held_out[split])
-            for match, count, split in zip(matches, self._counts, given, strict=True)
+            (match.quality[:1], False, False)  # Of two XML files for one image, the first stays.
+            if format_of(file) == VOC
+            else (match.quality, count > 0, is_held_out[split])
+            for file, match, count, split in zip(files, matches, self._counts, given, strict=True)
         ]
         for at in sorted(range(len(matches)), key=ranks.__getitem__, reverse=True):
             if len(best := matches[at].files) > 1:
