@@ -1,6 +1,5 @@
 """Pair annotations with images, give those their official splits, and account for whatever has no partner."""
 
-import posixpath
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -230,13 +229,12 @@ def _listed_splits(
         return sources, by_folder
     if official.origins and len(free) and not assigned:
         raise ConfigError(
-            f"boxes: none of the images is in a split of {official.origins[0]}. Correct its paths, or give each "
+            f"boxes: none of the images is in a split of {official.origin}. Correct its paths, or give each "
             "split's annotations:\n  boxes: {train: FOLDER, val: FOLDER}\nTo deal the splits afresh, "
             "add such files to `exclude`."
         )
     unlisted = [row for row in free.tolist() if row not in assigned]
-    where = posixpath.commonpath(official.origins)
-    sources = skip(sources, unlisted, Reason.NO_FOLD, f"in none of the splits of {where}")
+    sources = skip(sources, unlisted, Reason.NO_FOLD, f"in none of the splits of {official.origin}")
     return sources, pa.array(map(assigned.get, range(len(sources))), pa.string())
 
 
@@ -245,6 +243,6 @@ def _summary(sources: pa.Table, annotations: Annotations) -> list[str]:
     kept = [name.removeprefix(PREFIX) for name in annotations.attributes]
     boxes = f"{len(annotations.boxes):,} {'box' if len(annotations.boxes) == 1 else 'boxes'}"
     return [
-        f"{' and '.join(kinds)} annotations give {boxes} for {counted(len(annotations.images), 'image')}"
+        f"read {boxes} of {counted(len(annotations.images), 'image')} from {' and '.join(kinds)} annotations"
         + f", with {some(kept, 8)}" * bool(kept)
     ]

@@ -20,6 +20,12 @@ class Official(NamedTuple):
     """The files that say so."""
     notes: list[str]
 
+    @property
+    def origin(self) -> str:
+        """Their folder, if they are several in one."""
+        folders = set(map(posixpath.dirname, self.origins))
+        return folders.pop() if len(self.origins) > len(folders) == 1 and any(folders) else some(self.origins)
+
 
 def from_lists(lists: Mapping[str, list[str]], finder: Finder) -> Official:
     """From lists that are named after their splits. What is only in `trainval.txt` is for training."""
@@ -85,7 +91,7 @@ def assign(official: Official, shares: Mapping[str, float]) -> dict[int, str | N
             )
         assigned = dict.fromkeys(distinct[split], split if held_out else None) | assigned
     if held_out:
-        official.notes.insert(0, f"the splits are those of {some(official.origins)}")
+        official.notes.insert(0, f"the splits are those of {official.origin}")
     return assigned
 
 

@@ -117,7 +117,7 @@ def read(path: Path, file: str, row: int, chosen: Mapping[str, str], first_pixel
         labels.filter(is_box),
         corners[is_box],
         others,
-        notes=[f"{file}: used {', '.join([*said, f'coordinates as {unit}'])}"],
+        notes=[f"the table of boxes has {', '.join([*said, f'coordinates as {unit}'])}"],
     )
 
 
