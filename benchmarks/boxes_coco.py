@@ -26,14 +26,18 @@ def write_annotations(path: Path) -> None:
     images = [{"file_name": f"{at:012}.jpg", "height": 480, "width": 640, "id": at} for at in range(IMAGES)]
     categories = [{"id": at, "name": f"class {at}"} for at in range(1, 91)]
     shapes = [
-        json.dumps({"segmentation": [numbers(2 * POLYGON_POINTS)], "area": rng.random(), "bbox": numbers(4)})[:-1]
+        json.dumps({"segmentation": [numbers(2 * POLYGON_POINTS)], "area": rng.random(), "bbox": numbers(4)})[
+            :-1
+        ]
         for _ in range(1000)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(draft := path.with_suffix(".part"), "w") as file:
         file.write(json.dumps({"images": images, "categories": categories})[:-1] + ', "annotations": [')
         for at in range(BOXES):
-            ids = f'"iscrowd": 0, "image_id": {rng.randrange(IMAGES)}, "category_id": {at % 90 + 1}, "id": {at}'
+            ids = (
+                f'"iscrowd": 0, "image_id": {rng.randrange(IMAGES)}, "category_id": {at % 90 + 1}, "id": {at}'
+            )
             file.write(f"{',' * bool(at)}{shapes[at % 1000]}, {ids}}}")
         file.write("]}")
     draft.rename(path)

@@ -192,14 +192,15 @@ def test_a_bad_coco_file_is_refused(data, message):
 
 
 def read_table(tmp_path, text, first_pixel=0, **chosen):
-    (tmp_path / "b.csv").write_text(text)
-    return table.read(tmp_path / "b.csv", "b.csv", 0, chosen, first_pixel)
+    (tmp_path / "_annotations.csv").write_text(text)
+    return table.read(tmp_path / "_annotations.csv", 0, chosen, first_pixel)
 
 
 @pytest.mark.parametrize(
     ("text", "options"),
     [
         ("filename,width,height,class,xmin,ymin,xmax,ymax\n\na.jpg,40,20,cat,4,2,12,10", {}),
+        ("\na.jpg,4,2,12,10,cat\nb.jpg,,,,,", {}),
         ("Image;Label;X1;Y1;X2;Y2\na.jpg;cat;3,6;2;12;10", {}),
         ("image,label,xmin,ymin,xmax,ymax,width,height\na.jpg,cat,4,2,12,10,8,8", {}),
         ("image,label,xmin,ymin,xmax,ymax\na.jpg,cat,5,3,12,10", {"first_pixel": 1}),
@@ -226,7 +227,7 @@ def test_each_form_of_table_gives_the_same_box(tmp_path, text, options):
     ("text", "message"),
     [
         ("image,class,x,y,w,h\na,cat,1,2,3,4", "box_columns: {x_center: x"),
-        ("a.jpg,1,2,3,4,cat\nb.jpg,1,2,3,4,cat", "needs a header"),
+        ("a.jpg,cat,1,2,3,4\nb.jpg,cat,1,2,3,4", "needs a header"),
         ("image,class,x1,y1,x2,y2,x3,y3,x4,y4\na,cat,1,2,3,4,5,6,7,8", "do not say where"),
         ("image,species,xmin,ymin,xmax,ymax\na,cat,1,2,3,4", "box_columns: {label: COLUMN}"),
         ("image,class,xmin,ymin,xmax,ymax\na,cat,1,,3,4", "line 2: ymin is no coordinate"),

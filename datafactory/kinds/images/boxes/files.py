@@ -22,10 +22,8 @@ from datafactory.ingest.globs import has_wildcard
 from datafactory.ingest.inputs import list_inputs
 from datafactory.ingest.listed import Listing
 from datafactory.ingest.split_folders import SPLIT_NAMES
-from datafactory.ingest.tables.delimited import find_header
-from datafactory.ingest.tables.headers import Wanted
 from datafactory.kinds.images.boxes import yolo
-from datafactory.kinds.images.boxes.table import has_box_columns
+from datafactory.kinds.images.boxes.table import has_boxes
 from datafactory.media.suffixes import split_suffix
 from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.storage.bucket.path import locate
@@ -95,7 +93,7 @@ def refuse_box_tables(project: Project, entries: Iterable[object]) -> None:
         if isinstance(entry, str) and split_suffix(entry)[1] in (".csv", ".tsv") and _exists(project, entry):
             with suppress(BadInput):  # Listing it says what is wrong.
                 path = locate(entry) if is_bucket_url(entry) else project.path(entry)
-                if has_box_columns(find_header(path, Wanted({}, {"xmin": ("x1",), "ymin": ("y1",)})).cells):
+                if has_boxes(path):
                     folder, table = (
                         json.dumps(each, ensure_ascii=False)
                         for each in (posixpath.dirname(entry) or ".", entry)

@@ -41,7 +41,7 @@ def parse_file(
     if (kind := format_of(file)) == COCO:
         return coco.parse(data, file, row)
     if kind == TABLE:
-        return table.read(Path(path), file, row, config.box_columns, config.first_pixel)
+        return table.read(Path(path), row, config.box_columns, config.first_pixel)
     if kind == VOC:
         return Annotations.of_files([(row, voc.parse(data))], False, config.first_pixel)
     own = yolo.metadata_for(posixpath.dirname(file), metadata)

@@ -1,5 +1,6 @@
 """Tables with a row for each box, such as Roboflow's `_annotations.csv` and those of TensorFlow's tutorials."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,11 +10,14 @@ import pyarrow.compute as pc
 
 from datafactory.catalog import columns
 from datafactory.config.dataset import SPLIT_NAME
+from datafactory.config.sources import TableFormat
 from datafactory.errors import BadInput
 from datafactory.formatting import some
+from datafactory.ingest.tables.delimited import find_header
 from datafactory.ingest.tables.headers import Wanted, plain
 from datafactory.ingest.tables.reading import Table, read_table
 from datafactory.kinds.images.boxes.annotations import CORNERS, Annotations
+from datafactory.text import open_text
 
 _HEADINGS = {
     "path": ("file_name", "file_path", "image_path", "image_name", "image", "file", "img", "image_id"),
@@ -46,23 +50,34 @@ _BY_CORNER, _BY_CENTRE = (
     ["x_center", "y_center", "box_width", "box_height"],
 )
 _ONLY_CLASS = "object"
+_RETINANET_ROW = re.compile(r"[^,]+\.\w+(,(-?[\d.]+)?){4},[^,]*")
 
 
-def has_box_columns(headings: list[str]) -> bool:
+def has_boxes(path: Path) -> bool:
+    """Whether a CSV or TSV file has the columns of a box."""
+    if _is_retinanet(path):
+        return True
+    headings = find_header(path, Wanted({}, _HEADINGS)).cells
     found = Wanted({}, _HEADINGS).locate(headings).keys()
     return (
         {"xmin", "ymin"} <= found or {"x_center", "y_center"} <= found or {*"xywh"} <= {*map(plain, headings)}
     )
 
 
-def read(path: Path, file: str, row: int, chosen: Mapping[str, str], first_pixel: int) -> Annotations:
-    """Read the table whose name is `file`, and whose row in `sources` is `row`. `chosen` is `box_columns`."""
+def _is_retinanet(path: Path) -> bool:
+    """Whether it is Roboflow's export for RetinaNet, which has corners between a name and a class, and no header."""
+    if path.name != "_annotations.csv":
+        return False
+    with open_text(path) as file:
+        return bool(_RETINANET_ROW.fullmatch(next(filter(None, map(str.strip, file)), "")))
+
+
+def read(path: Path, row: int, chosen: Mapping[str, str], first_pixel: int) -> Annotations:
+    """Read the table whose row in `sources` is `row`. `chosen` is `box_columns`."""
     usual = {role: names for role, names in _HEADINGS.items() if role not in chosen}
-    table = read_table(
-        path,
-        dict.fromkeys(chosen.values(), ()),
-        {role: names for role, names in usual.items() if role not in chosen.values()},
-    )
+    optional = {role: names for role, names in usual.items() if role not in chosen.values()}
+    header = TableFormat(header=("path", *CORNERS, "label")) if _is_retinanet(path) else TableFormat()
+    table = read_table(path, dict.fromkeys(chosen.values(), ()), optional, form=header)
     found = {role: role for role in usual if role in table and role not in chosen.values()} | dict(chosen)
     form = _form(table, found)
     corners = np.column_stack([table.numbers(found[role]) for role in form])
