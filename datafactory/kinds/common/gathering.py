@@ -76,7 +76,7 @@ def gathering_step(
         run,
         settings=settings,
         uses=_USES,
-        code=_class_file_hash,
+        code=_classes_hash,
         is_current=is_current,
         observes=True,
         technology="file",
@@ -112,10 +112,11 @@ def _class_labels(scope: Scope) -> list[list[str]] | None:
     return fixed and [list(fixed.names), list(fixed.codes)]
 
 
-def _class_file_hash(scope: Scope) -> dict[str, str]:
+def _classes_hash(scope: Scope) -> dict[str, str]:
     """A file that cannot be used has no hash, and is reported when the step runs."""
-    if not isinstance(file := scope.config.classes, str):
+    if (classes := scope.config.classes) is None:
         return {}
+    file = classes if isinstance(classes, str) else "classes"
     try:
         return {file: cache_key(_class_labels(scope)).hex()}
     except (DataFactoryError, OSError):
