@@ -191,7 +191,7 @@ class _Audit:
         listed = pq.ParquetFile(self.folder / SOURCES).read(["source", "status"], use_threads=False)
         stored = listed["source"].filter(pc.equal(listed["status"], "stored")).to_pylist()
         found = []
-        for name, rows in self._sources(set(filter(yolo.is_metadata, stored))).items():
+        for name, rows in self._sources({name for name in stored if yolo.is_metadata(name)}).items():
             if (data := self._content(rows[0])[1]) is None:
                 return None
             found.append(yolo.parse_metadata(name, data))

@@ -78,7 +78,8 @@ class Annotations:
         cls, files: Iterable[tuple[int, Annotation]], is_relative: bool, first_pixel: int = 0
     ) -> "Annotations":
         """From files that describe one image each, with their rows in `sources`."""
-        parts, rest = [], iter(files)
+        parts: list[Annotations] = []
+        rest = iter(files)
         while (batch := list(islice(rest, BATCH_ROWS // 16))) or not parts:
             boxes = [box for _, each in batch for box in each.boxes]
             sizes = [each.size or Size(0, 0) for _, each in batch]

@@ -96,7 +96,7 @@ def assign(official: Official, shares: Mapping[str, float]) -> dict[int, str | N
 
 
 def _listed(name: str, lines: Sequence[str], split: str, finder: Finder, notes: list[str]) -> set[int]:
-    rows, unknown = set(), []
+    rows, unknown = set[int](), list[str]()
     for line, match in zip(
         lines, finder.find([Mention.of(line, name, split) for line in lines]), strict=True
     ):

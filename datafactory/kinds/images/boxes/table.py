@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +73,7 @@ def _is_retinanet(path: Path) -> bool:
         return bool(_RETINANET_ROW.fullmatch(next(filter(None, map(str.strip, file)), "")))
 
 
-def read(path: Path, row: int, chosen: Mapping[str, str], first_pixel: int) -> Annotations:
+def read(path: Path, row: int, chosen: Mapping[Any, str], first_pixel: int) -> Annotations:
     """Read the table whose row in `sources` is `row`. `chosen` is `box_columns`."""
     usual = {role: names for role, names in _HEADINGS.items() if role not in chosen}
     optional = {role: names for role, names in usual.items() if role not in chosen.values()}

@@ -117,7 +117,7 @@ def _texts(content: dict[str, object], key: str) -> list[str]:
     values = found if isinstance(found := content.get(key, []), list) else [found]
     if not all(isinstance(value, str) for value in values):
         raise BadInput(f"`{key}` must be a text or a list")
-    return [value for value in values if value not in ("", "null", "~")]
+    return [str(value) for value in values if value not in ("", "null", "~")]
 
 
 def metadata_for(folder: str, candidates: list[Metadata]) -> Metadata | None:
