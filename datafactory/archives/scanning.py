@@ -39,7 +39,7 @@ _ANNOTATIONS: tuple[str, ...] = (
     ".names",
 )
 _ANNOTATIONS += (".srt", ".vtt", ".json3", ".textgrid")
-_SAMPLE_BYTES = _HEADER_BYTES = 1 << 20
+_HEADER_BYTES = 1 << 20
 _MEMBER_BYTES = 4096  # What even an empty file counts for.
 _COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bzip2", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 _ZIP_CODECS = {zipfile.ZIP_STORED: "", zipfile.ZIP_DEFLATED: "deflate", zipfile.ZIP_BZIP2: "bzip2"}
@@ -140,7 +140,7 @@ class Scan:
             elif not info.isreg():
                 self.members[path] = _LINK if info.issym() else _SPECIAL
             else:
-                is_sample = info.size <= _SAMPLE_BYTES and path.lower().endswith(SAMPLE_SUFFIXES)
+                is_sample = path.lower().endswith(SAMPLE_SUFFIXES)
                 self._file(file, path, Span(info.offset_data, info.size, info.size), place, is_sample)
 
     def _tar_headers(self, file: Any) -> Iterator[tarfile.TarInfo]:

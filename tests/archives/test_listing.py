@@ -141,6 +141,7 @@ def test_every_unusable_member_has_a_reason(tmp_path, listed):
         "d/cut.tar": ("failed", "the archive is cut short"),
         "d/not.zip": ("failed", "it is not a whole zip file (File is not a zip file)"),
     }
+    assert listed("d/a.tar", "d/not.zip", exclude=["not.zip"])["d/not.zip"]["status"] == "skipped"
     with pytest.raises(ConfigError, match=r"cannot read .*not\.zip: it is not a whole zip file"):
         listed("d/not.zip/train")
 

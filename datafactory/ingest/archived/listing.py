@@ -129,6 +129,8 @@ class ArchiveListing:
     def _row(self, archive: str, omission: Omission) -> Listed | None:
         shown, written = self._found.name(archive, self._relative), os.fsdecode(omission.name)
         if not written:
+            if reason := self._found.excluded(archive, min(archive, self._top, key=len)):
+                return Listed(shown, problem=reason, skipped=Reason.EXCLUDED)
             return Listed(shown, problem=printable(omission.reason))
         path, name = f"{archive}/{written}", f"{shown}/{printable(written)}".replace("\0", "\\0")
         is_source = split_suffix(written)[1] in self._suffixes or archives.is_archive_name(written)

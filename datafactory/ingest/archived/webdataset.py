@@ -22,7 +22,7 @@ from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import printable, some
 from datafactory.ingest.listed import Listing
 
-MOST_COLUMNS = 1000
+MOST_COLUMNS, MOST_BYTES = 1000, 64 << 20
 _LABEL, _TEXT = "label", "input_text"
 
 
@@ -120,6 +120,8 @@ def _sample(source: str, described: dict[str, bytes]) -> dict[str, Any]:
         name = stem + suffix if stem + suffix in described else key + suffix
         if name == source or (data := described.get(name)) is None:
             continue
+        if len(data) > MOST_BYTES:
+            raise BadInput(f"{name} is past the limit of {MOST_BYTES >> 20} MiB")
         try:
             text = data.decode("utf-8-sig")
             if suffix == ".cls":
