@@ -21,6 +21,7 @@ from datafactory.catalog.sources import fail
 from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import printable, some
 from datafactory.ingest.listed import Listing
+from datafactory.media.suffixes import IMAGE_SUFFIXES, VIDEO_SUFFIXES, split_suffix
 
 MOST_COLUMNS, MOST_BYTES = 1000, 64 << 20
 _LABEL, _TEXT = "label", "input_text"
@@ -115,10 +116,12 @@ def _normal(name: str) -> str:
 def _sample(source: str, described: dict[str, bytes]) -> dict[str, Any]:
     """`a.b.txt` also describes `a.b.jpg`, as it would in a folder."""
     values: dict[str, Any] = {}
-    stem, key = source.rpartition(".")[0], _key(source)
+    (stem, own_suffix), key = split_suffix(source), _key(source)
+    if own_suffix not in IMAGE_SUFFIXES and own_suffix not in VIDEO_SUFFIXES:
+        return values
     for suffix in SAMPLE_SUFFIXES:
         name = stem + suffix if stem + suffix in described else key + suffix
-        if name == source or (data := described.get(name)) is None:
+        if (data := described.get(name)) is None:
             continue
         if len(data) > MOST_BYTES:
             raise BadInput(f"{name} is past the limit of {MOST_BYTES >> 20} MiB")
