@@ -76,7 +76,9 @@ def main() -> None:
         table = list_sources([entry], base=FOLDER, suffixes=VIDEO_SUFFIXES).table
         seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
         assert table["reason"].null_count == len(table)
-        print(f"| {name} | {options.rows:,} | {len(table):,} | {seconds:.1f} | {cpu_seconds:.1f} |", flush=True)
+        print(
+            f"| {name} | {options.rows:,} | {len(table):,} | {seconds:.1f} | {cpu_seconds:.1f} |", flush=True
+        )
         (FOLDER / name).unlink()
         del table
 

@@ -5,6 +5,7 @@ import re
 import stat
 from array import array
 from collections.abc import Iterator
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory import archives
-from datafactory.catalog.columns import Column, find_values, mask, update, whole
+from datafactory.catalog.columns import Column, equals, find_values, mask, update, whole
 from datafactory.errors import BadInput
 from datafactory.formatting import printable, some
 from datafactory.ingest.archived.listing import ArchiveListing
@@ -93,7 +94,22 @@ class Finder:
     ) -> None:
         self._found, self._suffixes, self._lookups, self._closed = found, suffixes, lookups, closed
 
-    def match(self, table: Table, template: str, start: Start) -> tuple[Column, Column]:
+    def rows(self, table: Table, locations: Column, start: Start, template: str = "") -> pa.Table:
+        """A row of a listing for each row of the table. `locations` are their paths and URLs, from `template`."""
+        encoded = whole(locations).dictionary_encode()
+        written, numbers = encoded.dictionary, encoded.indices.to_numpy()
+        if len(written) < len(numbers):  # Values are numbered in the order in which they first occur.
+            table = table.take(np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)))
+        if "*" in template:
+            paths, reasons = self._match(table, template, start)
+            rows = self._distinct_rows(table, pc.coalesce(paths, written), start)
+            unclear = mask(reasons.is_valid()) & equals(rows["status"], "failed")
+            rows = update(rows, np.flatnonzero(unclear), reason=reasons.filter(unclear))
+        else:
+            rows = self._distinct_rows(table, written, start)
+        return rows if len(written) == len(numbers) else rows.take(numbers)
+
+    def _match(self, table: Table, template: str, start: Start) -> tuple[pa.Array, pa.Array]:
         """For a template with wildcards, each row's path or null, and why it has none if there are several."""
         any_suffix = template.endswith(".*")
         fixed = template.removesuffix(".*")
@@ -171,10 +187,7 @@ class Finder:
             paths += pc.binary_join_element_wise(heads_here, table["file"].filter(fits), "").chunks
         return whole(pa.chunked_array(keys, pa.string())), whole(pa.chunked_array(paths, pa.string()))
 
-    def rows(self, locations: Column, start: Start, table: Table) -> pa.Table:
-        """A row of a listing for each path or URL, which is that of the same row of `table`."""
-        encoded = whole(locations).dictionary_encode()
-        written, numbers = encoded.dictionary, encoded.indices.to_numpy()
+    def _distinct_rows(self, table: Table, written: pa.Array, start: Start) -> pa.Table:
         batches = []
         for first in range(0, len(written), 4 * BATCH_ROWS):
             some_written = written[first : first + 4 * BATCH_ROWS]
@@ -182,16 +195,11 @@ class Finder:
             if len(rest := np.flatnonzero(~is_done)):
                 texts = some_written.take(rest).to_pylist()
                 self._lookups.prefetch(address_of(text, start.folder) or "" for text in texts)
-                others = []
-                for at, text in zip(rest.tolist(), texts, strict=True):
-                    is_unusable = scheme_of(text) not in (None, "http", "https") and not is_bucket_url(text)
-                    origin = table.where(int(np.argmax(numbers == first + at))) if is_unusable else ""
-                    others.append(self._row(text, start, origin))
-                listed = Listing.of(others).table
+                places = (table.where(first + at) for at in rest.tolist())
+                listed = Listing.of(map(self._row, texts, repeat(start), places)).table
                 rows = update(rows, rest, **{name: listed[name] for name in SCHEMA.names})
             batches.append(rows)
-        rows = pa.concat_tables(batches)
-        return rows if len(written) == len(numbers) else rows.take(numbers)
+        return pa.concat_tables(batches)
 
     def _row(self, written: str, start: Start, origin: str) -> Listed:
         found, folder = self._found, start.folder

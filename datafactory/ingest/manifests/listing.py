@@ -212,15 +212,10 @@ class Manifests:
         )
 
     def _located(self, roles: Roles, start: Start) -> pa.Table:
-        locations, template = roles.locations(), roles.of.get("path", "")
+        template = roles.of.get("path", "")
         if template in roles.table.others or "{" not in template:
-            return self._finder.rows(locations, start, roles.table)
-        if "*" not in template:
-            return self._finder.rows(locations, self._project, roles.table)
-        paths, reasons = self._finder.match(roles.table, template, self._project)
-        rows = self._finder.rows(pc.coalesce(paths, locations), self._project, roles.table)
-        unclear = mask(reasons.is_valid()) & equals(rows["status"], "failed")
-        return update(rows, np.flatnonzero(unclear), reason=reasons.filter(unclear))
+            return self._finder.rows(roles.table, roles.locations(), start)
+        return self._finder.rows(roles.table, roles.locations(), self._project, template)
 
 
 @contextmanager

@@ -75,7 +75,7 @@ def find_header(path: Path, wanted: Wanted, separator: str | None = None) -> Hea
 def given_header(path: Path, names: Sequence[str], separator: str | None = None) -> Header:
     """For a file with no header line. Comments at its top are passed over."""
     lines = first_lines(path)
-    skipped = len(list(takewhile(lambda line: line.startswith(("# ", "sep=")) or not line.strip(), lines)))
+    skipped = len(list(takewhile(lambda line: line.startswith(("# ", "sep=", "```")) or not line.strip(), lines)))
     return Header(skipped, separator or find_separator(lines[skipped:], len(names)), list(names))
 
 
@@ -118,17 +118,26 @@ def _read_spaced(path: Path, header: Header, schema: pa.Schema) -> tuple[pa.Tabl
     with open_text(path) as file:
         lines = pc.split_pattern(pa.array([file.read()], pa.large_string()), "\n").values[header.line :]
     lines = pc.utf8_trim_whitespace(lines).cast(pa.string())
-    cells = [r'"[^"]*"|\S+'] * (len(schema) - 1) + [".*"]
-    sample = lines[:_BATCH_ROWS]
+    while len(lines) and lines[-1].as_py() in ("", "```"):
+        lines = lines[:-1]
+    sample, width = lines[:_BATCH_ROWS], len(schema)
     is_numbered = pc.all(pc.match_substring_regex(sample, r"^(\d+\s|$)")).as_py()  # as in `7 a.mp4 walking`
-    starts_with_file = pc.match_substring_regex(sample, rf"^\S+{MEDIA_SUFFIX}$|{MEDIA_SUFFIX}\s")
-    if len(cells) > 1 and not is_numbered and pc.any(starts_with_file).as_py():
-        cells[0] = rf'"[^"]*"|.+?{MEDIA_SUFFIX}|\S+'
-    first, *others = (f"(?P<c{position}>{cell})" for position, cell in enumerate(cells))
-    pattern = f"^{first}" + "".join(rf"(?:\s+{cell})?" for cell in others) + "$"
-    columns = [column.fill_null("") for column in pc.extract_regex(lines, pattern).flatten()]
-    if pc.any(pc.match_substring(lines, '"')).as_py():
-        columns = [pc.replace_substring_regex(column, r'^"([^"]*)"$', r"\1") for column in columns]
+    has_file = pc.any(pc.match_substring_regex(sample, rf"^\S+{MEDIA_SUFFIX}$|{MEDIA_SUFFIX}\s")).as_py()
+    file_first = bool(width > 1 and has_file and not is_numbered)
+    plain = r'^[^\s"]+' + MEDIA_SUFFIX * file_first + r'( [^\s"]+)' * (width - 1) + "$"
+    if pc.all(pc.match_substring_regex(lines, plain)).as_py():  # splitting is several times quicker
+        parts = pc.split_pattern(lines, " ")
+        columns = [pc.list_element(parts, position) for position in range(width)]
+    else:
+        cells = [r'"[^"]*"|\S+'] * (width - 1) + [".*"]
+        if file_first:
+            cells[0] = rf'"[^"]*"|.+?{MEDIA_SUFFIX}|\S+'
+        first, *others = (f"(?P<c{position}>{cell})" for position, cell in enumerate(cells))
+        pattern = f"^{first}" + "".join(rf"(?:\s+{cell})?" for cell in others) + "$"
+        columns = [
+            pc.replace_substring_regex(column.fill_null(""), r'^"([^"]*)"$', r"\1")
+            for column in pc.extract_regex(lines, pattern).flatten()
+        ]
     return pa.table(columns, schema=schema), np.arange(len(lines)) + header.line + 1
 
 

@@ -1,6 +1,7 @@
 """The rows of a JSON or JSONL file, as an Arrow table."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,7 @@ def _parse(path: Path, text: str, has_lines: bool) -> Any:
 
     decode, before, rows = json.JSONDecoder(object_pairs_hook=once).decode, 0, []
     try:
-        if not has_lines:
+        if not has_lines or re.match(r"\[\s*\{", text):
             return decode(text)
         for line in text.split("\n"):
             if line.strip():

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from datafactory.catalog.columns import Column
+from datafactory.catalog.columns import Column, whole
 from datafactory.errors import BadInput
 from datafactory.ingest.tables import numerals
 from datafactory.ingest.tables.column_types import all_match, blank_as_null, typed
 from datafactory.ingest.tables.headers import split_unit
 from datafactory.urls import redact
 
-_CLOCK = r"^(?:(?P<hours>\d{1,6}):)?(?P<minutes>[0-5]?\d):(?P<seconds>[0-5]?\d)(?:[.,](?P<fraction>\d*))?$"
+_CLOCK = r"^(\d{1,6}:)?[0-5]?\d:[0-5]?\d([.,]\d*)?$"
 _LOCAL_NUMBER = r"^([-\x{2212}]?(0|[1-9][\d.,' \x{a0}\x{202f}\x{2019}]*|0[.,]\d+)(\d[eE][-+]\d+)?)?$"
 _SAMPLE_ROWS = 2000
 
@@ -140,16 +140,18 @@ class Table:
         """The whole column at Arrow's speed, if every cell is a clock time or empty."""
         if self.columns[column].type != pa.string() or ":" not in (self.columns[column][0].as_py() or ""):
             return None
-        cells = blank_as_null(self.strings(column))
-        if (parts := pc.extract_regex(cells, _CLOCK)).null_count > cells.null_count:
+        cells = whole(blank_as_null(self.strings(column))).dictionary_encode()
+        if not all_match(cells.dictionary, _CLOCK):
             return None
-        *units, fraction = parts.flatten()
-        whole = sum(
-            size * blank_as_null(each).cast(pa.int64()).fill_null(0).to_numpy()
-            for size, each in zip((3600, 60, 1), units, strict=True)
-        )
-        text = pc.binary_join_element_wise(pa.array(whole).cast(pa.string()), fraction, ".")
-        return text.cast(pa.float64()).to_numpy()
+        dotted = pc.binary_join_element_wise(pc.replace_substring(cells.dictionary, ",", "."), "", ".")
+        halves = pc.split_pattern(dotted, ".")
+        parts = pc.split_pattern(pc.list_element(halves, 0), ":")
+        numbers, ends = parts.flatten().cast(pa.int64()).to_numpy(), parts.offsets.to_numpy()[1:]
+        hours = np.where(np.diff(ends, prepend=0) == 3, numbers[ends - 3], 0)
+        seconds = pa.array(3600 * hours + 60 * numbers[ends - 2] + numbers[ends - 1]).cast(pa.string())
+        # Read as one decimal number, 1:02.1 is exactly what 62.1 is.
+        times = pc.binary_join_element_wise(seconds, pc.list_element(halves, 1), ".").cast(pa.float64())
+        return times.take(cells.indices).to_numpy(zero_copy_only=False)
 
     def _plain_numbers(self, column: str) -> np.ndarray | None:
         """The whole column at Arrow's speed, if every cell is a simple number with the table's mark."""
