@@ -39,7 +39,14 @@ def config_schema() -> dict[str, Any]:
             *(name for name in required if name != "modalities"),
         ]  # A recipe may fill it in.
     pair = {"type": "array", "items": {"type": ["number", "null"]}, "minItems": 2, "maxItems": 2}
-    for name, short_form in {"Range": pair, "SequenceFile": {"type": ["string", "null"]}}.items():
+    columns = {"type": ["string", "array"]}
+    short_forms = {
+        "Range": pair,
+        "SequenceFile": {"type": ["string", "null"]},
+        "Explode": columns,
+        "MultiLabel": columns,
+    }
+    for name, short_form in short_forms.items():
         definitions[name] = {"anyOf": [definitions[name], short_form]}
     schema = ProjectFile.model_json_schema(schema_generator=_Generator) | shared
     schema["properties"]["datasets"]["additionalProperties"] = {"oneOf": list(references.values())}

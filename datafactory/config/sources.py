@@ -60,6 +60,14 @@ Column = Annotated[Text, AfterValidator(_template)]
 """A column's name, or a template with columns in braces."""
 Role = Column | Literal[False] | None
 """Left out, a column with one of the usual names is taken. `false` says that there is none."""
+Cell = Annotated[
+    str,
+    BeforeValidator(
+        lambda value: str(value).lower() if isinstance(value, int | float) else value,
+        json_schema_input_type=str | float | bool,
+    ),
+]
+"""What a table's cell holds, as text."""
 Files = Annotated[Texts, Field(min_length=1)]
 
 
@@ -130,16 +138,16 @@ class TableSource(TableFormat):
     remove: dict[Text, Annotated[Text, AfterValidator(_expression)]] = Field({})
     """For a column, a regular expression whose matches are taken out of its cells."""
     join: Annotated[tuple[Join, ...], BeforeValidator(as_list)] = ()
-    only: dict[Text, Files] = Field({})
+    only: dict[Text, Annotated[tuple[Cell, ...], BeforeValidator(as_list), Field(min_length=1)]] = Field({})
     """For a column, the values of the rows to use. Other rows are counted and passed over."""
-    replace: dict[Text, dict[Text, Text | None]] = Field({})
+    replace: dict[Text, dict[Cell, Cell | None]] = Field({})
     """For a column, values and what to read in their place, such as {1: train, 2: test}."""
 
     path: Role = None
     """The file: a column of paths that start at the table, or a template that starts at the config file, such as
     `videos/{id}.*`. `.*` finds the suffix, `*/` one folder, and `**/` any number."""
     missing: Literal["fail", "skip"] = "fail"
-    """What becomes of a row whose file is not there."""
+    """What becomes of a row whose file is not there, or whose span ends before it starts."""
     url: Role = None
     """The URL, for rows with no path."""
     label: Role = None

@@ -127,3 +127,37 @@ def test_what_pythons_csv_writes_is_read_back_exactly(tmp_path_factory, rows, se
         csv.writer(file, delimiter=separator, quoting=quoting).writerows([("video_id", "start"), *cells])
     table = read_table(path, COLUMNS)
     assert list(zip(table.text("video_id"), table.numbers("start").tolist(), strict=True)) == rows
+
+
+def test_nested_segments_in_json_are_rows(tmp_path):
+    (tmp_path / "t.json").write_text('{"007": [{"start": 0.5, "pitch": 1}, {"start": "1:02", "pitch": 2}]}')
+    table = read_table(tmp_path / "t.json", {"video_id": ["id"], "start": []})
+    assert values(table) == (["007", "007"], [0.5, 62], {"pitch": [1, 2]})
+
+
+@given(st.lists(st.tuples(st.integers(0, 200_000), st.text("0159", max_size=4), st.booleans()), min_size=1))
+def test_clock_times_are_the_same_numbers_as_seconds(tmp_path_factory, times):
+    rows = [
+        f"a,{f'{whole // 3600}:' * (long or whole >= 3600)}{whole // 60 % 60:02}:{whole % 60:02}.{fraction}\n"
+        for whole, fraction, long in times
+    ]
+    table = read(tmp_path_factory.getbasetemp(), "video_id,start\n" + "".join(rows))
+    assert table.seconds("start").tolist() == [float(f"{whole}.{fraction}") for whole, fraction, _ in times]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("1;-2;;NA", [1, -2, None, None]),
+        ("1;2.5;1e-3", [1.0, 2.5, 0.001]),
+        ("TRUE;false", [True, False]),
+        ("0,5;1.234,5", [0.5, 1234.5]),
+        ("007;12", ["007", "12"]),
+        ("12345678901234567890;1", ["12345678901234567890", "1"]),
+        ("12e345;1", ["12e345", "1"]),
+        ("NA;US", ["NA", "US"]),
+    ],
+)
+def test_a_column_takes_the_type_that_all_its_cells_have(tmp_path, cells, expected):
+    table = read(tmp_path, "video_id;start;x\n" + "".join(f"a;0;{cell}\n" for cell in cells.split(";")))
+    assert repr(table.typed("x").to_pylist()) == repr(expected)

@@ -469,3 +469,17 @@ def test_a_table_that_does_not_fit_its_entry_is_refused(folder, text, settings, 
 def test_settings_that_make_no_sense_are_refused(folder, settings):
     with pytest.raises(ValidationError):
         folder.listing({"table": "t.csv"} | settings)
+
+
+def test_a_build_publishes_the_columns_and_a_new_caption_decodes_nothing(lab):
+    lab.add("01.mp4"), lab.add("02.mp4", frames=16)
+    lab.configure(sources=[{"table": "t.csv", "path": "videos/{id}.*", "label": "verb", "text": "said"}])
+    for verb, said in (("run", "first"), ("walk", "second")):
+        (lab.folder / "t.csv").write_text(f"id,verb,said,n\n01,{verb},{said},0.5\n02,sit,other,2\n")
+        outcome = lab.build()
+        episodes = pd.read_parquet(lab.out / "episodes.parquet")
+        assert episodes[["input_id", "text", "n"]].to_numpy().tolist() == [["01", said, 0.5]] * 2 + [
+            ["02", "other", 2]
+        ]
+        assert [lab.receipt()["classes"][label] for label in episodes["label"]] == [verb, verb, "sit"]
+    assert (outcome.computed, outcome.reused) == (0, 2)

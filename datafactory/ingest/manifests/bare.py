@@ -134,11 +134,11 @@ def _name_columns(table: Table) -> tuple[Table, dict[str, Any]]:
     located = [name for name in filled if _holds_locations(table, name)]
     if not located and not table.separator:
         return table, {}
-    names = dict.fromkeys(located[:1], "path")
+    names = {name: "url" if all_match(table.strings(name), "^https?://") else "path" for name in located[:1]}
     others = [name for name in filled if name not in names]
     if len(others) == len(located) == 1:
         cells = (cells := table.strings(others[0])).filter(pc.not_equal(cells, ""))
-        words = pc.mean(pc.count_substring(cells[:_SAMPLE_ROWS], " ")).as_py() + 1
+        words = pc.quantile(pc.count_substring(cells[:_SAMPLE_ROWS], " "))[0].as_py() + 1
         if words <= 3 and pc.count_distinct(cells).as_py() <= max(_FEW_CLASSES, len(cells) // 2):
             names[others[0]] = "label"
         elif words >= 5 and not all_match(cells, r"^[\d\s.-]*$"):

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from datafactory.config.sources import Join, TableSource
 from datafactory.errors import BadInput
 from datafactory.formatting import counted
-from datafactory.ingest.manifests.roles import Roles, find_roles, no_such_column, references
+from datafactory.ingest.manifests.roles import Roles, find_roles, references
 from datafactory.ingest.tables import reshaping
+from datafactory.ingest.tables.reshaping import no_such_column, required_column
 from datafactory.ingest.tables.table import Table
 
 
@@ -72,9 +73,3 @@ class Entry:
             for other, count in self._unmatched.items()
             if count
         ]
-
-
-def required_column(table: Table, reference: str, setting: str) -> tuple[Table, str]:
-    if found := reshaping.select(table, reference):
-        return found
-    raise no_such_column(table, reference, setting)

@@ -21,7 +21,7 @@ from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import FolderId
 from datafactory.ingest.globs import Glob, absolute, has_wildcard
 from datafactory.ingest.manifests import bare, labels
-from datafactory.ingest.manifests.entry import Entry, required_column
+from datafactory.ingest.manifests.entry import Entry
 from datafactory.ingest.manifests.files import Finder, Start, files_under
 from datafactory.ingest.manifests.roles import (
     LOCATIONS,
@@ -34,6 +34,7 @@ from datafactory.ingest.objects import Lookups
 from datafactory.ingest.spelling import address_of
 from datafactory.ingest.tables.headers import Unsettled
 from datafactory.ingest.tables.reading import read_rows
+from datafactory.ingest.tables.reshaping import required_column
 from datafactory.ingest.tables.table import Table
 from datafactory.media.suffixes import LIST_SUFFIXES, VIDEO_SUFFIXES, split_suffix
 from datafactory.storage.bucket.address import is_bucket_url

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datafactory.catalog.columns import Column, mask, whole
-from datafactory.config.sources import TableSource, template_parts
+from datafactory.config.sources import TableSource
 from datafactory.errors import BadInput
 from datafactory.formatting import some
 from datafactory.ingest.split_folders import SPLIT_NAMES
 from datafactory.ingest.tables.column_types import NO_TEXT, all_match, blank_as_null, is_list
 from datafactory.ingest.tables.headers import Aliases, Unsettled, Wanted
-from datafactory.ingest.tables.reshaping import heading_of, select, with_elements
+from datafactory.ingest.tables.reshaping import columns_in, heading_of, no_such_column, select, with_elements
 from datafactory.ingest.tables.table import Table
 from datafactory.urls import MAY_HOLD_SECRETS, SCHEME, public_url, redact
 
@@ -40,23 +40,11 @@ def references(source: TableSource) -> dict[str, str]:
     return {role: value for role in roles if isinstance(value := getattr(source, role), str)}
 
 
-def columns_in(reference: str) -> list[str]:
-    return [name for _, name, _ in template_parts(reference) if name] if "{" in reference else [reference]
-
-
 def expected_columns(source: TableSource) -> Aliases:
     """The names by which the header line is told from a title."""
     named = [name for reference in references(source).values() for name in columns_in(reference)]
     usual = LOCATIONS | SPAN | DETAILS
     return usual | {name: () for name in named if not Wanted({}, usual).locate([name])}
-
-
-def no_such_column(table: Table, reference: str, setting: str) -> BadInput:
-    absent = next((name for name in columns_in(reference) if not select(table, name)), reference)
-    return BadInput(
-        f"{table.path} has no column {absent!r}, which `{setting}` names. Its columns are "
-        f"{redact(some(table.others, 20))[:400]}. If it has no header line, name them in `header`."
-    )
 
 
 @dataclass

@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 
 from datafactory.catalog.columns import mask
 from datafactory.config.sources import TableSource
-from datafactory.ingest.manifests.roles import Roles, no_such_column
+from datafactory.ingest.manifests.roles import Roles
 from datafactory.ingest.tables.headers import Unsettled, plain
+from datafactory.ingest.tables.reshaping import no_such_column
 
 
 def read_spans(roles: Roles, source: TableSource) -> tuple[np.ndarray, np.ndarray]:

@@ -75,7 +75,9 @@ def find_header(path: Path, wanted: Wanted, separator: str | None = None) -> Hea
 def given_header(path: Path, names: Sequence[str], separator: str | None = None) -> Header:
     """For a file with no header line. Comments at its top are passed over."""
     lines = first_lines(path)
-    skipped = len(list(takewhile(lambda line: line.startswith(("# ", "sep=", "```")) or not line.strip(), lines)))
+    skipped = len(
+        list(takewhile(lambda line: line.startswith(("# ", "sep=", "```")) or not line.strip(), lines))
+    )
     return Header(skipped, separator or find_separator(lines[skipped:], len(names)), list(names))
 
 

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from datafactory.catalog.columns import Column, find_values, mask, whole
 from datafactory.config.sources import template_parts
 from datafactory.errors import BadInput
+from datafactory.formatting import some
 from datafactory.ingest.tables.column_types import NO_TEXT, blank_as_null, is_list
 from datafactory.ingest.tables.headers import plain
 from datafactory.ingest.tables.table import Table
+from datafactory.urls import redact
 
 _ELEMENT = re.compile(r"(.+)\[(\d{1,6})\]")
 
@@ -32,6 +34,24 @@ def select(table: Table, reference: str) -> tuple[Table, str] | None:
         return table, heading
     cells = fill_template(table, reference) if "{" in reference else _derived(table, reference)
     return None if cells is None else (table.with_column(reference, cells, listed=False), reference)
+
+
+def required_column(table: Table, reference: str, setting: str) -> tuple[Table, str]:
+    if found := select(table, reference):
+        return found
+    raise no_such_column(table, reference, setting)
+
+
+def columns_in(reference: str) -> list[str]:
+    return [name for _, name, _ in template_parts(reference) if name] if "{" in reference else [reference]
+
+
+def no_such_column(table: Table, reference: str, setting: str) -> BadInput:
+    absent = next((name for name in columns_in(reference) if not select(table, name)), reference)
+    return BadInput(
+        f"{table.path} has no column {absent!r}, which `{setting}` names. Its columns are "
+        f"{redact(some(table.others, 20))[:400]}. If it has no header line, name them in `header`."
+    )
 
 
 def _derived(table: Table, reference: str) -> Column | None:
@@ -154,14 +174,25 @@ def remove(table: Table, column: str, pattern: str) -> Table:
 
 
 def keep_rows(table: Table, column: str, values: Collection[str]) -> Table:
-    return table.take(np.flatnonzero(mask(pc.is_in(table.strings(column), pa.array(values, pa.string())))))
+    return table.take(np.flatnonzero(mask(_places(table.strings(column), values).is_valid())))
 
 
 def replace_values(table: Table, column: str, values: Mapping[str, str | None]) -> Table:
     cells = table.strings(column)
-    places = pc.index_in(cells, pa.array(list(values), pa.string()))
+    places = _places(cells, values)
     new = pa.array(list(values.values()), pa.string()).take(places)
     return _with_text(table, column, pc.if_else(places.is_valid(), new, cells))
+
+
+def _places(cells: Column, values: Collection[str]) -> Column:
+    """Which value each cell is. YAML reads `True` as it does `true`, and pandas writes `1.0` for `1`."""
+
+    def usual(text: str) -> str:
+        return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+
+    place_of, found = {usual(value): place for place, value in enumerate(values)}, pc.unique(cells)
+    places = pa.array([place_of.get(usual(cell)) for cell in found.to_pylist()], pa.int64())
+    return places.take(pc.index_in(cells, found))
 
 
 def _with_text(table: Table, column: str, cells: Column) -> Table:
