@@ -481,5 +481,5 @@ def test_a_build_publishes_the_columns_and_a_new_caption_decodes_nothing(lab):
         assert episodes[["input_id", "text", "n"]].to_numpy().tolist() == [["01", said, 0.5]] * 2 + [
             ["02", "other", 2]
         ]
-        assert [lab.receipt()["classes"][label] for label in episodes["label"]] == [verb, verb, "sit"]
+        assert [lab.receipt["classes"][label] for label in episodes["label"]] == [verb, verb, "sit"]
     assert (outcome.computed, outcome.reused) == (0, 2)

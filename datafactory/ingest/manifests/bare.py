@@ -37,10 +37,8 @@ _LOCATION = re.compile(rf"^(?:https?|s3|gs|az)://|{MEDIA_SUFFIX}$")
 _FILE = re.compile(r"[^\s#]\S*(/\S+|\.[A-Za-z]\w{1,4})")
 _FILE_THEN_CELL = re.compile(rf'{MEDIA_SUFFIX}"?(?:\s+[^\s#]|[,;|])')
 _URL_THEN_CELL = re.compile(r"\S+\s+[^\s#]")
-_TIME_WORDS = {
-    "start": {"start", "begin", "onset", "from", "t0"},
-    "end": {"end", "stop", "finish", "offset", "to", "t1"},
-}
+_TIME_WORDS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "finish"}}
+_TIME_NAMES = {"start": {"from", "t0", "tstart"}, "end": {"to", "t1", "tend", "offset"}}
 _SPAN_WORDS = {"segment", "segments", "timestamp", "timestamps", "span", "spans", "interval", "intervals"}
 _TIME = r"^\s*(\d[\d.,:]*\s*(s|ms)?)?\s*$"
 _SAMPLE_ROWS = 1000
@@ -253,8 +251,9 @@ def _refuse_unclear_spans(roles: Roles) -> None:
         if is_list(kind) and words & _SPAN_WORDS and not any(role in roles for role in SPAN):
             settings |= ({"explode": name} if is_list(kind.value_type) else {}) | _ends(name)
         elif _holds_times(table, name):
-            for role in (role for role in SPAN if role not in roles and words & _TIME_WORDS[role]):
-                settings.setdefault(role, name)
+            for role in (role for role in SPAN if role not in roles):
+                if words & _TIME_WORDS[role] or plain(name) in _TIME_NAMES[role]:
+                    settings.setdefault(role, name)
             if plain(name) in ("duration", "length") and "start" in roles and "end" not in roles:
                 raise Unsettled(
                     f"{table.path}: {name!r} could be the clip's or the whole video's. If the video's, write "
