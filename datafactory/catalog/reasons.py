@@ -16,6 +16,7 @@ class Reason(StrEnum):
     """A link to a folder whose files are sources under another path."""
     MISSING_FILE = "missing_file"
     """A table's row whose file is not there, under `missing: skip`."""
+    MASK = "mask"
     NOT_DOWNLOADED = "not_downloaded"
     IDENTICAL = "identical"
     NEAR_DUPLICATE = "near_duplicate"

@@ -16,7 +16,7 @@ from datafactory.ingest.tables.reading import read_table
 from datafactory.text import open_text
 
 _CODED_LINE = re.compile(r"([a-z]?[0-9]+)\s*[\s,;]\s*(\S.*)")
-_NAME = {"name": ("class_name", "display_name", "label_name", "class", "label", "category", "key")}
+_NAME = {"name": ("class_name", "display_name", "label_name", "class", "label", "key", "category")}
 _ID = {"id": ("class_id", "label_id", "category_id", "index", "number")}
 _HOLDERS = ("names", "classes", "id2label", "labels")
 

@@ -12,7 +12,7 @@ from datafactory.config.images import ImagesConfig
 from datafactory.formatting import printable
 from datafactory.ingest.archived.folder_names import as_unpacked
 from datafactory.ingest.listed import BATCH_ROWS
-from datafactory.ingest.split_folders import SPLIT_NAMES, Folder, read_layout
+from datafactory.ingest.split_folders import MEDIA_FOLDERS, SPLIT_NAMES, Folder, read_layout
 from datafactory.storage.bucket.address import is_bucket_url
 
 _NO_TEXT = pa.scalar(None, pa.string())
@@ -48,9 +48,8 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     given, labels = table["label"], filled["label"]
     if config.boxes:
         return _replace(filled, "label", pa.nulls(len(table), pa.string()))
-    has_classes = (
-        any(each.below for each in as_unpacked(folders.distinct)) or pc.count_distinct(labels).as_py() > 1
-    )
+    subfolders = {name.lower() for each in as_unpacked(folders.distinct) for name in each.below}
+    has_classes = not subfolders <= MEDIA_FOLDERS or pc.count_distinct(labels).as_py() > 1
     if config.labels != "folders" or "labels" in table.column_names or not has_classes:
         return _replace(filled, "label", given)
     if given.null_count == len(given):
@@ -58,7 +57,6 @@ def label_images(table: pa.Table, project: Project, config: ImagesConfig) -> pa.
     listed = {
         entry.rstrip("/") if is_bucket_url(entry) else printable(str(project.path(entry)))
         for entry in config.sources
-        if isinstance(entry, str)
         if isinstance(entry, str)
     }
     is_class = pa.array([bool(each.below) or each.listed in listed for each in folders.distinct], pa.bool_())

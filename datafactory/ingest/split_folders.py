@@ -13,9 +13,9 @@ _TRAINING = frozenset({"train", "training", "trainval"})
 SPLIT_NAMES = _TRAINING | frozenset(
     "val valid validate validation dev devel development test testing eval evaluation holdout heldout".split()  # noqa: SIM905
 )
-_FILLER = "(?:data)?sets?|data|splits?|images?|imgs?|videos?|clips|files"
+_FILLER = "sets?|data|splits?|images?|imgs?|videos?|clips|files"
 """Words that say nothing beside a split's name, as in `train_images` and `testset`."""
-_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{'|'.join(sorted(SPLIT_NAMES))})(?=(?:{_FILLER})?(?![a-z]))")
+_SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{'|'.join(sorted(SPLIT_NAMES))})(?=(?:{_FILLER})*(?![a-z]))")
 _ONLY_FILLER = re.compile(rf"(?:{_FILLER}|[*_. -])+")
 _TWO_WORDS = re.compile(r"(train)[_ -](val)(?![a-z])|(h[eo]ld)[_ -](out)")
 MEDIA_FOLDERS = frozenset({"images", "imgs", "img", "jpegimages", "videos"})
@@ -76,6 +76,12 @@ def read_layout(folders: Sequence[Folder]) -> list[tuple[str | None, str | None]
 def split_word(name: str) -> str | None:
     """The name of a split that a file's or a folder's name holds, as `val` in `kinetics400_val.csv`."""
     return word[0] if (word := _SPLIT_WORD.search(_words(name))) else None
+
+
+def named_split(folder: str) -> str | None:
+    """As `split_word`, for a name that says nothing else: `videos_val` and `val2017`, but not `test_tube`."""
+    word = split_word(folder)
+    return word if word and _ONLY_FILLER.fullmatch(re.sub(rf"{word}|\d", "*", _words(folder))) else None
 
 
 def _without_media_folders(folder: Folder) -> Folder:

@@ -20,7 +20,7 @@ from datafactory.engine.records import Record
 from datafactory.engine.steps import Kind, Step
 from datafactory.ingest.folder_labels import label_images
 from datafactory.ingest.gather import gather
-from datafactory.ingest.inputs import list_inputs
+from datafactory.ingest.layouts.guard import list_dataset
 from datafactory.ingest.listed import Listing
 from datafactory.kinds.common.duplicates import search_thumbnails
 from datafactory.kinds.common.forecast import filter_forecast
@@ -35,7 +35,6 @@ from datafactory.kinds.images.packs import read_spans
 from datafactory.kinds.images.rendering import THUMBNAIL_SIDE, Recipe
 from datafactory.kinds.images.samples import REGION, decode_samples
 from datafactory.kinds.images.writing import BYTES_A_SECOND, write_version
-from datafactory.media.suffixes import IMAGE_SUFFIXES
 
 _VERSION = 2
 """Raise it when the same samples give other published files."""
@@ -80,7 +79,7 @@ def listing(project: Project, name: str) -> Listing:
     config = cast(ImagesConfig, project.datasets[name])
     if not config.boxes:
         refuse_box_tables(project, config.sources)
-    images = list_inputs(project, name, config.sources, IMAGE_SUFFIXES)
+    images = list_dataset(project, name)
     return with_annotation_files(project, name, images) if config.boxes else images
 
 

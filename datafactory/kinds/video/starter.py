@@ -8,6 +8,14 @@ from datafactory.media.suffixes import VIDEO_SUFFIXES
 from datafactory.urls import scheme_of
 
 SUFFIXES = VIDEO_SUFFIXES
+AFTER_LAYOUT = """\
+fps: 15                   # frames stored for each second of video
+short_edge: 384           # pixels on the shorter side
+min_episode_frames: 1     # keeps short clips and tails
+# labels: folders         # a folder for each class, where the table has no label
+# splits: {train: 0.9, val: 0.1}   # for the videos that have no ready-made split
+"""
+"""The settings that follow those of a recognised layout."""
 
 
 def settings(entries: Sequence[str], base: Path) -> str:

@@ -18,7 +18,7 @@ from datafactory.errors import ConfigError
 from datafactory.ingest.download.copies import Need
 from datafactory.ingest.folder_labels import label_videos, split_by_folders
 from datafactory.ingest.gather import gather
-from datafactory.ingest.inputs import list_inputs
+from datafactory.ingest.layouts.guard import list_dataset
 from datafactory.ingest.listed import Listing
 from datafactory.kinds.common.forecast import filter_forecast
 from datafactory.kinds.common.gathering import gathering_step
@@ -27,7 +27,6 @@ from datafactory.kinds.common.splitting import curating_step
 from datafactory.kinds.video import demo, episodes, starter
 from datafactory.kinds.video.duplicates import find_links, source_hashes
 from datafactory.kinds.video.writing import PLACES, write_version
-from datafactory.media.suffixes import VIDEO_SUFFIXES
 
 _VERSION = 2
 """Raise it when the same episodes give other published files."""
@@ -73,7 +72,7 @@ def steps(project: Project, name: str) -> list[Step]:
 
 
 def listing(project: Project, name: str) -> Listing:
-    return list_inputs(project, name, cast(VideoConfig, project.datasets[name]).sources, VIDEO_SUFFIXES)
+    return list_dataset(project, name)
 
 
 def _count(items: pa.Table, rows: np.ndarray) -> dict[str, int]:
