@@ -55,13 +55,14 @@ def open_instance(project: Project) -> dg.DagsterInstance:
             raise DataFactoryError(
                 f"Cannot open the Dagster instance in DAGSTER_HOME, {home}: {cause}"
             ) from None
-        close_killed_runs(instance, project)
+        close_killed_runs(instance, project, home)
     return instance
 
 
-def close_killed_runs(instance: dg.DagsterInstance, project: Project) -> None:
+def close_killed_runs(instance: dg.DagsterInstance, project: Project, home: Path | None = None) -> None:
+    """`home` is the instance's folder, by default `DAGSTER_HOME`. A code server may be given an instance without one."""
     runs.close_killed(instance, project)
-    if dagster_home(project) == _own_home(project):
+    if (home or Path(os.environ.get("DAGSTER_HOME", ""))) == _own_home(project):
         runs.close_untracked(instance, project)
 
 

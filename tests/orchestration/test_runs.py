@@ -5,13 +5,14 @@ import signal
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
 from datafactory.config import load_project
 from datafactory.orchestration import build_defs, runs
-from datafactory.orchestration.instance import open_instance
+from datafactory.orchestration.instance import close_killed_runs, open_instance
 from datafactory.storage import locks
 from datafactory.storage.layout import Layout
 from tests.projects import Lab
@@ -69,6 +70,20 @@ def test_a_run_that_left_no_note_is_closed_only_in_the_roots_own_instance(lab, t
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "shared"))
     start()
     assert statuses(lab) == ["STARTED"]
+    with open_instance(load_project(lab.file)) as shared:
+        monkeypatch.delenv("DAGSTER_HOME")  # As in the code server of a deployment.
+        close_killed_runs(shared, load_project(lab.file))
+        assert shared.get_runs()[0].status.value == "STARTED"
+
+
+@pytest.mark.parametrize("is_own_process", [True, False])
+def test_a_step_in_a_process_of_its_own_does_not_stand_for_the_run(lab, is_own_process):
+    instance, session = dg.DagsterInstance.ephemeral(), lab.session(workers=1)
+    run = instance.create_run_for_job(dg.GraphDefinition("empty").to_job())
+    pid = os.getpid() if is_own_process else os.getppid()
+    instance.report_dagster_event(dg.DagsterEvent("PIPELINE_START", run.job_name, pid=pid), run.run_id)
+    with session, runs.tracked_session(SimpleNamespace(run=run, instance=instance), session):
+        assert len(list(lab.root.glob(".datafactory/runs/*.host"))) == is_own_process
 
 
 def test_run_monitoring_is_added_to_settings_that_the_user_has_not_edited(lab):
