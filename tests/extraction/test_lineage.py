@@ -4,7 +4,7 @@ import json
 
 import dagster as dg
 
-from datafactory.orchestration import automation, build_defs
+from datafactory.orchestration import automation, build_defs, polling
 from tests.extraction.talks import vtt
 
 
@@ -57,6 +57,7 @@ def test_building_one_dataset_builds_the_one_it_is_made_from_first_and_stops_if_
 def test_the_sensor_sees_new_videos_and_new_or_changed_captions(studio, monkeypatch):
     sensor = build_defs(studio.configure(watch=True).file).resolve_sensor_def("spoken_watch")
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(polling, "SECONDS_PER_TICK", float("inf"))
     context = dg.build_sensor_context(instance=dg.DagsterInstance.ephemeral())
     for change in (
         lambda: studio.talk("a"),
