@@ -231,6 +231,7 @@ def test_each_form_of_table_gives_the_same_box(tmp_path, text, options):
         ("image,class,x1,y1,x2,y2,x3,y3,x4,y4\na,cat,1,2,3,4,5,6,7,8", "do not say where"),
         ("image,species,xmin,ymin,xmax,ymax\na,cat,1,2,3,4", "box_columns: {label: COLUMN}"),
         ("image,class,xmin,ymin,xmax,ymax\na,cat,1,,3,4", "line 2: ymin is no coordinate"),
+        ("image,class,xmin,ymin,xmax,ymax\na,b\x1b,1,2,3,4", "control character"),
         ("image,class,xmin,ymin,xmax,ymax\na,,1,2,3,4", "line 2: class is empty"),
         (
             "image,class,xmin,ymin,xmax,ymax,width,height\na,b,1,2,3,4,9,9\na,b,1,2,3,4,8,9",

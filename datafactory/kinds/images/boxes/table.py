@@ -92,6 +92,11 @@ def read(path: Path, row: int, chosen: Mapping[Any, str], first_pixel: int) -> A
         table.refuse(
             found["label"], is_box & columns.equals(labels, ""), "is empty. Fill it in, or remove the row"
         )
+        table.refuse(
+            found["label"],
+            pc.match_substring_regex(labels, "[[:cntrl:]]"),
+            "holds a control character. Remove it",
+        )
     # No dataset has all of its boxes within two pixels of a corner.
     is_relative = bool(is_box.any() and np.abs(corners[is_box]).max() < 2 and (corners[is_box] % 1).any())
     if form == _BY_CENTRE:
@@ -126,6 +131,7 @@ def read(path: Path, row: int, chosen: Mapping[Any, str], first_pixel: int) -> A
     said = [
         f"{table.headings[name]} as {role}" for name, role in roles.items() if table.headings[name] != role
     ]
+    said += [f"no classes, so each box is an '{_ONLY_CLASS}'"] * ("label" not in found)
     unit = "fractions of the image" if is_relative else "pixels"
     return Annotations.of(
         images | {"is_relative": is_relative},
