@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from datafactory.config.dataset import DatasetConfig, Model, Number, Text, Texts, as_list, nearest
+from datafactory.config.dataset import DatasetConfig, Number, Text, Texts, as_list, nearest
 from datafactory.config.extraction import (
     FUNCTION,
     Acoustic,
@@ -26,6 +26,7 @@ from datafactory.config.extraction import (
     modality_tag,
 )
 from datafactory.config.recipes import RECIPES, STANDARD_FOLDS
+from datafactory.config.sources import TableFormat
 
 REDUCERS = ("mean", "weighted_mean", "max", "min", "std", "first", "last")
 EVERY_OTHER = "*"
@@ -59,8 +60,8 @@ def _by_modality(collapse: Any) -> Any:
 Reducers = Annotated[tuple[Annotated[str, AfterValidator(_reducer)], ...], BeforeValidator(as_list)]
 
 
-class SequenceFile(Model):
-    """A .csd, CSV or Parquet file. A plain string stands for `path`."""
+class SequenceFile(TableFormat):
+    """A .csd file, or a CSV, TSV, JSON, JSONL or Parquet table. A plain string stands for `path`."""
 
     path: Text
     """A path, a URL, or with `recipe` the SDK's name for one of its files."""
@@ -70,6 +71,15 @@ class SequenceFile(Model):
     """Which of a table's columns hold the values. By default, all but `video_id`, `start` and `end`."""
     text: bool | None = None
     """Whether a table's values are text. By default the cells decide."""
+    video_id: Text | None = None
+    """The column of video ids, where its name is not a usual one."""
+    start: Text | None = None
+    """The column of start times, or an element of a list such as `segment[0]`."""
+    end: Text | None = None
+
+    def table_settings(self) -> dict[str, Any]:
+        """Those that say how to read a table, if they are given."""
+        return self.model_dump(exclude={"path", "sha256"}, exclude_defaults=True)
 
 
 File = Annotated[

@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.catalog.annotations import annotations_at, with_annotations
+from datafactory.catalog.columns import find_values
 from datafactory.catalog.splits import is_training
 from datafactory.config.extraction import Words
 from datafactory.engine.build import Build
@@ -67,6 +69,7 @@ def write_version(build: Build, folder: Path, receipt: Receipt, selected: Record
     modalities = {name: Modality.read(by_name[name]) for name in aligner.rules}
     writer = _SegmentWriter(build, aligner, modalities, decided)
     writer.write(folder)
+    pq.write_table(_annotated(writer.segments(), selected), folder / SEGMENTS, ROWS_AT_ONCE)
     receipt.counts, receipt.splits = writer.counts, writer.splits
     if videos := build.config.upstream:
         published = published_videos(build)
@@ -79,6 +82,14 @@ def write_version(build: Build, folder: Path, receipt: Receipt, selected: Record
         stored = [video for video in video_rows(selected["sources"]) if video in kept]
         _write_words(build, folder / WORDS, {name: by_name[name] for name in build.config.extracted}, stored)
     return decided["sources"]
+
+
+def _annotated(segments: pa.Table, selected: Record) -> pa.Table:
+    if "annotations" not in selected:
+        return segments
+    given = selected["annotations"]
+    rows = find_values(segments["id"], given["id"])  # A file of labels may lack the columns of another.
+    return with_annotations(segments, annotations_at(given, pa.array(rows, mask=rows < 0)), ())
 
 
 def _write_words(build: Build, path: Path, records: Mapping[str, Record], videos: list[str]) -> None:
@@ -163,13 +174,15 @@ class _SegmentWriter:
                 name = write(table := folder / f"{fold}.lance", draft, count, description.schema())
                 self._build.linked_sha256[str(table / "data" / name)] = blob_sha256(name)
         (folder / DESCRIPTION).write_bytes(msgspec.json.encode(description))
-        rows = [dict(zip(_SEGMENTS.names, row, strict=True)) for row in self._listed]
-        pq.write_table(pa.Table.from_pylist(rows, _SEGMENTS), folder / SEGMENTS)
         dropped = sorted(self._report.dropped, key=lambda each: each.video_id)
         pq.write_table(dropped_table(dropped), folder / DROPPED)
         if self._example:
             draw_timeline(self._example, description).save(folder / TIMELINE, compress_level=1)
         self._count()
+
+    def segments(self) -> pa.Table:
+        """A row for each segment that was written."""
+        return pa.table(list(zip(*self._listed, strict=True)) or [()] * len(_SEGMENTS), schema=_SEGMENTS)
 
     def _cut(self, fold: str, writers: dict[str, CsdWriter]) -> Iterator[Segments]:
         """A fold's videos, each counted and exported as it goes by."""

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from datafactory.catalog.annotations import PREFIX
 from datafactory.catalog.columns import equals
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import fail, is_stored, names
@@ -22,8 +23,10 @@ from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_
 from datafactory.engine.steps import Output, excerpt
 from datafactory.errors import BadInput, ConfigError
 from datafactory.formatting import some
+from datafactory.ingest.class_file import fixed_classes
 from datafactory.ingest.globs import Exclusions, absolute
 from datafactory.ingest.hashing import fail_rows, source_files
+from datafactory.ingest.tables.column_types import stack
 from datafactory.kinds.common.gathering import failures_of
 from datafactory.kinds.sequences import tasks
 from datafactory.kinds.sequences.alignment import no_shared_video, shared_videos
@@ -74,6 +77,8 @@ class _Indexed:
     entries: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Rows of `_ENTRIES`, by video."""
     metadata: dict[str, Any] = field(default_factory=dict)
+    annotations: list[pa.Table] = field(default_factory=list)
+    """Of each table of labels that has other columns."""
 
     def fault(self, index: Index, source_names: Sequence[str]) -> str | None:
         """Why another file cannot join these."""
@@ -91,6 +96,7 @@ def select_videos(build: Build, gathered: Record) -> Output:
     """`videos` are those that every sequence has and that are wanted, and `dropped` has the others.
 
     `entries` says where in the files each one's rows are, and `footage` describes those to extract from.
+    `annotations` has the other columns of a table of labels, by the segments' `id`, if there are any.
     """
     config, sources, files = build.config, gathered["sources"], gathered["files"]
     footage, surveys, work = {}, dict[int, Any](), None
@@ -136,6 +142,7 @@ def select_videos(build: Build, gathered: Record) -> Output:
             notes.append(f"`exclude` has patterns that match nothing: {some(unmatched, 10)}")
     entries = [own.entries[video] for own in indexed.values() for video in wanted]
     metadata = {name: [msgspec.msgpack.encode(own.metadata)] for name, own in indexed.items()}
+    annotations, used_as = _label_columns(sources, indexed.get(LABELS, _Indexed()))
     return Output(
         tables={
             "sources": sources,
@@ -144,14 +151,16 @@ def select_videos(build: Build, gathered: Record) -> Output:
             "metadata": pa.table(metadata),
             "dropped": dropped_table(dropped),
         }
+        | ({} if annotations is None else {"annotations": annotations})
         | ({"footage": footage_table(sources, surveys, wanted)} if config.upstream else {}),
-        facts={"folds": None if folds is None else list(dict.fromkeys(folds.values()))},
+        facts={"folds": None if folds is None else list(dict.fromkeys(folds.values())), "columns": used_as},
         blobs={entry["copy"] for entry in entries} - {None},
-        notes=notes,
+        notes=[*used_as, *notes],
         shown={
             "dagster/row_count": len(wanted),
             "left out": excerpt(dropped_table(dropped).drop_columns("row")),
         }
+        | ({"columns": excerpt(pa.table({"used as": used_as}))} if used_as else {})
         | ({"failures": excerpt(failures)} if len(failures) else {}),
         work=work,
         has_failures=bool(len(failures)),
@@ -182,6 +191,18 @@ def dropped_table(dropped: Iterable[Dropped]) -> pa.Table:
 
 def read_dropped(record: Record) -> list[Dropped]:
     return [Dropped(**row) for row in record["dropped"].to_pylist()]
+
+
+def _label_columns(sources: pa.Table, labels: _Indexed) -> tuple[pa.Table | None, list[str]]:
+    """The annotations in the tables of labels, and a sentence that says which columns are what."""
+    first = next((each for each in labels.entries.values() if each["copy"]), None)
+    if first is None:
+        return None, []
+    annotations = stack(labels.annotations) if labels.annotations else None
+    kept = [] if annotations is None else [name.removeprefix(PREFIX) for name in annotations.column_names[1:]]
+    (file,) = names(sources, [first["source_row"]])
+    note = f"{file}: the label is in {some(labels.metadata['dimension names'], 10)}."
+    return annotations, [note + f" Kept as columns: {some(kept, 10)}." * bool(kept)]
 
 
 def _aliases(sources: pa.Table, footage: Mapping[str, list[int]]) -> dict[str, list[str]]:
@@ -237,12 +258,13 @@ def _index_files(
     wanted: list[tuple[str, int, SourceFile]] = []
     items = []
     for name in indexed:
-        rows, columns, text = stored_rows(sources, name), settings[name].columns, settings[name].text
+        rows, how, is_labels = stored_rows(sources, name), settings[name].table_settings(), name == LABELS
+        classes = fixed_classes(build.project, config) if is_labels else None
         for row, file in zip(rows.tolist(), source_files(files, rows, sources["sha256"]), strict=True):
             suffix = Path(file.path).suffix.lower()
             is_table = suffix in TABLE_SUFFIXES
-            task = IndexTask(file.path, is_table, columns, text, not_copied if is_table else ())
-            key = _INDEX.key((file.sha256 or b"").hex(), suffix, columns, text, *task.exclude)
+            task = IndexTask(file.path, is_table, how, not_copied if is_table else (), is_labels, classes)
+            key = _INDEX.key((file.sha256 or b"").hex(), suffix, how, task.exclude, is_labels, classes)
             size = file.size_bytes if is_table else 0
             wanted.append((name, row, file))
             items.append(WorkItem(key, task, 0.1 + size / BYTES_PER_SECOND, file, disk_bytes=size * 4))
@@ -261,6 +283,9 @@ def _index_files(
                 video: place | {"video_id": video, "keys": keys} for video, keys in index.keys.items()
             }
             own.metadata = own.metadata or index.metadata
+            own.annotations += [
+                pa.ipc.open_file(str(build.blobs.path(each))).read_all() for each in index.blobs[1:]
+            ]
     return fail_rows(sources, failed, failed.values(), Reason.UNREADABLE), indexed
 
 

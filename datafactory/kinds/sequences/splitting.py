@@ -20,7 +20,7 @@ from datafactory.dataset import Dataset
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Output, excerpt
-from datafactory.errors import DataFactoryError
+from datafactory.errors import ConfigError, DataFactoryError
 from datafactory.formats.csd.entries import decode
 from datafactory.formatting import some
 from datafactory.ingest.class_file import fixed_classes
@@ -61,6 +61,8 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
     if published:
         sources, split_of, dropped = _follow(published, sources, videos, dropped)
         videos = list(split_of)
+    if config.classes and LABELS in tracks and not all(tracks[LABELS][video].facts.text for video in videos):
+        raise ConfigError("`classes` names classes, and these labels are vectors of numbers. Remove it.")
     labels = {video: _label_counts(build, tracks[LABELS][video]) for video in videos if LABELS in tracks}
     classes = history.number(
         {word for counts in labels.values() for word in counts}, fixed_classes(build.project, config)
@@ -109,6 +111,7 @@ def decide_splits(build: Build, selected: Record, *modalities: Record) -> Output
                 names,
                 version_identity(published),
                 *(columns.digest(record["tracks"].select(["cache_key"])) for record in modalities),
+                *([columns.digest(selected["annotations"])] if "annotations" in selected else []),
             ],
         },
         local=("history",),

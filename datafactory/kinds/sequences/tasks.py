@@ -12,16 +12,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from datafactory.catalog.classes import FixedClasses
 from datafactory.engine.stages import Failure
 from datafactory.errors import BadInput
-from datafactory.formats.csd.entries import keys_by_video, load_video, split_key
+from datafactory.formats.csd.entries import keys_by_video, load_video
 from datafactory.formats.csd.file import CsdFile, CsdWriter
 from datafactory.heartbeat import beat
 from datafactory.kinds.sequences.extraction.pieces import Pieces
 from datafactory.kinds.sequences.tracks import Facts, Rule, Track, make_track
 from datafactory.storage.blobs import Blob, Blobs
 
-INDEX_VERSION, TRACK_VERSION = 1, 2
+INDEX_VERSION, TRACK_VERSION = 2, 2
 
 Layout = tuple[str, tuple[int, ...]]
 """An array's type and shape."""
@@ -32,14 +33,19 @@ Place = tuple[Path, int, list[Layout]]
 class IndexTask:
     path: str
     is_table: bool
-    columns: tuple[str, ...]
-    text: bool | None
+    settings: dict[str, Any]
+    """The file's `table_settings`."""
     exclude: tuple[str, ...]
     """Globs of the video ids whose rows must not be copied."""
+    is_labels: bool
+    classes: FixedClasses | None
 
 
 class Index(msgspec.Struct, frozen=True):
-    """A file's keys by video. A table is copied into a .csd blob, to be read a video at a time too."""
+    """A file's keys by video. A table is copied into a .csd blob, to be read a video at a time too.
+
+    The other columns of a table of labels are in a second blob, as Arrow.
+    """
 
     keys: dict[str, list[str]]
     metadata: dict[str, Any]
@@ -47,22 +53,35 @@ class Index(msgspec.Struct, frozen=True):
 
 
 def index_file(task: IndexTask, blobs: Blobs) -> Index:
-    if not task.is_table:
-        if task.columns:
-            raise BadInput("`columns` chooses among a table's columns, and this is a .csd file. Remove it.")
-        with CsdFile(task.path) as file:
-            return Index(keys_by_video(file), file.metadata, [])
+    if task.is_table:
+        return _copy_table(task, blobs)
+    for name in task.settings.keys() - {"text"}:
+        raise BadInput(f"`{name}` is for a table's columns, and this is a .csd file. Remove it.")
+    with CsdFile(task.path) as file:
+        return Index(keys_by_video(file), file.metadata, [])
 
-    from datafactory.kinds.sequences.timed_table import read_timed_table  # loads Arrow
 
-    sequence, draft = read_timed_table(task.path, task.columns, task.text), blobs.draft(".csd")
+def _copy_table(task: IndexTask, blobs: Blobs) -> Index:
+    import pyarrow as pa
+
+    from datafactory.config.sequences import SequenceFile
+    from datafactory.kinds.sequences.timed_table import TimedTable
+
+    table, draft = TimedTable(SequenceFile(path=task.path, **task.settings)), blobs.draft(".csd")
+    names = table.label_columns(bool(task.classes)) if task.is_labels else table.value_columns()
+    sequence = table.sequence(names, task.classes)
     is_excluded = re.compile("|".join(map(fnmatch.translate, task.exclude)) or "(?!)").match
+    videos = [video for video in sequence if not is_excluded(video)]
     with closing(CsdWriter(draft, {"root name": "table"})) as writer:
-        for key, entry in sequence.items():
-            if not is_excluded(split_key(key)[0]):
-                writer.add(key, entry)
+        for video in videos:
+            writer.add(video, sequence[video])
             beat()
-    return Index(keys_by_video(sequence), sequence.metadata, [blobs.keep(draft)])
+    kept = [blobs.keep(draft)]
+    if task.is_labels and (annotations := table.annotations(names, videos)) is not None:
+        with pa.ipc.new_file(str(draft := blobs.draft(".arrow")), annotations.schema) as file:
+            file.write_table(annotations)
+        kept.append(blobs.keep(draft))
+    return Index(keys_by_video(sequence), sequence.metadata, kept)
 
 
 class StoredTrack(msgspec.Struct, frozen=True):
