@@ -17,6 +17,7 @@ from datafactory.formatting import size, some
 from datafactory.storage.history import changes
 from datafactory.storage.inventory import read_inventory
 from datafactory.storage.layout import SOURCES
+from datafactory.storage.parquet import ROWS_AT_ONCE
 from datafactory.storage.receipt import read_receipt
 from datafactory.storage.versions import kept_versions, version_folder
 
@@ -89,7 +90,7 @@ def _published(dataset: Dataset) -> None:
 def _annotation_hashes(path: Path) -> Iterator[int]:
     with pq.ParquetFile(path) as file:
         names = ["status", *annotation_names(file.schema_arrow.names)]
-        for batch in file.iter_batches(columns=names, use_threads=False):
+        for batch in file.iter_batches(ROWS_AT_ONCE, columns=names, use_threads=False):
             yield from row_hashes(pa.table(batch)).tolist()
 
 

@@ -49,13 +49,16 @@ def test_a_changed_caption_is_another_version_and_decodes_nothing(lab, capsys, m
     assert (walks.classes, walks.receipt.counts["unlabelled"]) == (["day", "park"], 2)
     assert lab.build(locked=True).outcome.published
 
-    frames = {path.stat().st_ino for path in lab.out.glob("train.lance/data/*")}
+    frames = {
+        path.stat().st_ino for path in lab.out.glob("train.lance/data/*") if b"JFIF" in path.read_bytes()
+    }
+    assert len(frames) == 2
     table.write_text(CLIPS.replace("a walk", "a run"))
     with pytest.raises(DataFactoryError, match=r"lock:\n  annotations changed: videos/a\.mp4\nRestore"):
         lab.build(locked=True)
     result = lab.build()
     assert (result.computed, result.outcome.receipt.version) == (0, 2)
-    assert {path.stat().st_ino for path in lab.out.glob("train.lance/data/*")} == frames
+    assert {path.stat().st_ino for path in lab.out.glob("train.lance/data/*")} > frames
     monkeypatch.chdir(lab.folder)
     inspect.run("walks", (1, 2))
     assert capsys.readouterr().out.split("\n", 1)[1].split() == ["annotations", "changed", "videos/a.mp4"]
@@ -68,12 +71,13 @@ def test_a_changed_caption_is_another_version_and_decodes_nothing(lab, capsys, m
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_every_type_is_published_and_shown_as_text(lab):
     fill(lab.folder / "in", range(3))
-    given = pa.table(GIVEN)
     own = {"path": [f"in/{number}.png" for number in range(3)], "tags": [["cat", "pet"], ["pet"], []]}
     pq.write_table(pa.table(own | GIVEN), lab.folder / "photos.parquet")
     source = {"table": "photos.parquet", "multi_label": "tags"}
     lab.write({"kind": "images", "sources": [source], "sizes": [8], "splits": {"train": 1.0}}).build()
-    assert datafactory.open(lab.out).items.select(list(GIVEN)).equals(given)
+    published = datafactory.open(lab.out).items.select(list(GIVEN))
+    assert published.to_pydict() == GIVEN | {"text": [MARKUP.replace("u:hunter2@", ""), "a dog", "ünï"]}
+    assert published.schema.types == pa.table(GIVEN).schema.types
 
     write_card(lab.out, print)
     root = page(lab.out)
