@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from datafactory.formats.checks import Foreign
     from datafactory.storage.receipt import Check
 
-NAMES = ("tfrecord", "zarr", "csd", "segments", "frames")
+NAMES = ("tfrecord", "zarr", "csd", "segments", "mp4", "frames")
 """In the order in which they are asked to recognise a path. `frames` is last, since it takes any Lance table."""
 
 Item = Mapping[str, Any]
@@ -25,7 +25,7 @@ class Reader(Protocol):
 class Format(Protocol):
     """What a `format.py` defines. `path` is one split's file or folder."""
 
-    write: Callable[..., None]
+    write: Callable[..., Any]
     """Takes `path`, and then the data in the form that suits this layout."""
 
     def open(self, path: Path, version: int | None = None) -> Reader:

@@ -27,18 +27,24 @@ class FrameReader:
             taken = self._table.take(list(rows[first : first + _FRAMES_AT_ONCE]), columns=["frame"])
             yield from taken["frame"].to_pylist()
 
-    def read(self, item: Item) -> np.ndarray:
-        """Every frame of an episode: uint8 (T, H, W, 3)."""
-        frames = np.empty((item["frames"], item["h"], item["w"], 3), np.uint8)
-        rows = range(item["first_row"], item["first_row"] + item["frames"])
-        for row, frame, jpeg in zip(rows, frames, self.jpegs(rows), strict=True):
+    def frames(self, item: Item, steps: Sequence[int]) -> Iterator[np.ndarray]:
+        """Some frames of an episode, each uint8 (H, W, 3)."""
+        rows = [item["first_row"] + step for step in steps]
+        for row, jpeg in zip(rows, self.jpegs(rows), strict=True):
             try:
-                frame[:] = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+                yield simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
             except ValueError as error:
                 raise BadInput(
                     f"{self._path}: the JPEG in row {row} cannot be used: {error}. Run `datafactory verify --deep`."
                 ) from error
-        return frames
+
+    def read(self, item: Item) -> np.ndarray:
+        """Every frame of an episode: uint8 (T, H, W, 3)."""
+        return stack_episode(item, self.frames(item, range(item["frames"])))
+
+
+def stack_episode(item: Item, frames: Iterator[np.ndarray]) -> np.ndarray:
+    return np.fromiter(frames, (np.uint8, (item["h"], item["w"], 3)), item["frames"])
 
 
 def open(path: Path, version: int | None = None) -> FrameReader:
@@ -46,7 +52,7 @@ def open(path: Path, version: int | None = None) -> FrameReader:
 
 
 def audit(path: Path) -> list[Check]:
-    return audit_tables([path])
+    return audit_tables([path], "jpeg")
 
 
 def foreign(path: Path) -> Foreign | None:

@@ -1,4 +1,4 @@
-"""The columns of a frame table, and the name of the file that lists its episodes."""
+"""The columns of the two kinds of video table, and the name of the file that lists their episodes."""
 
 import pyarrow as pa
 
@@ -13,6 +13,16 @@ SCHEMA = pa.schema(
         "label": pa.int16(),
     }
 )
+MP4_SCHEMA = pa.schema(
+    {"episode_idx": pa.int32(), "frames": pa.int32(), "video": pa.large_binary()}
+    | {name: SCHEMA.field(name).type for name in ("h", "w", "label")}
+)
+SCHEMAS = {"jpeg": SCHEMA, "mp4": MP4_SCHEMA}
+"""By the setting `storage`."""
+
+
+def storage_of(schema: pa.Schema) -> str:
+    return "mp4" if "video" in schema.names and "frame" not in schema.names else "jpeg"
 
 
 def column_types(schema: pa.Schema) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Lance tables with an MP4 file for each episode."""
