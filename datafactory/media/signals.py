@@ -17,6 +17,8 @@ Floats = NDArray[np.float32]
 
 BLACK = 20
 _LINES = 12
+_CUT_CHANGE = 0.04
+_CUT_CONTRAST = 3
 _NOISE = 16.0  # The mean fourth power of the curvature that rounding and compression add to a smooth picture.
 
 
@@ -51,6 +53,27 @@ def borders(pictures: Pictures) -> Floats:
     for lines in (lit.max(axis=2), lit.max(axis=1)):
         inside *= 1 - 2 * (lines | lines[:, ::-1]).argmax(axis=1) / lines.shape[1]
     return 1 - inside
+
+
+def cuts(frames: Floats) -> NDArray[np.bool_]:
+    """Whether a shot starts at each frame but the first. `frames` are small pictures, (T, planes, H, W).
+
+    A cut is a large change, far larger than those around it. A flash is not one, since it is undone at once.
+    """
+    if len(frames) < 2:
+        return np.zeros(0, bool)
+    changes = _change(frames[:-1], frames[1:])
+    padded = np.pad(changes, 2)
+    around = np.sort([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]], axis=0)[-2]
+    found = (changes > _CUT_CHANGE) & (changes > _CUT_CONTRAST * around)
+    for at in np.flatnonzero(found[:-1] & found[1:]):
+        if _change(frames[at], frames[at + 2]) < changes[at] / 2:
+            found[at : at + 2] = False
+    return found
+
+
+def _change(before: Floats, after: Floats) -> Floats:
+    return np.abs(after - before).mean(axis=(-2, -1)).sum(axis=-1) / 255
 
 
 def _mean_fourth_power(values: Floats) -> Floats:

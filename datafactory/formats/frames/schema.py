@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 EPISODES = "episodes.parquet"
+STEP_STATISTICS = "steps/statistics.json"
 SCHEMA = pa.schema(
     {
         "episode_idx": pa.int32(),

@@ -19,7 +19,7 @@ def write(
     path: Path, episodes: pa.Table, files: Iterable[tuple[Blob, int]], link: Callable[[Blob, Path], None]
 ) -> None:
     """`episodes` are the table's rows of `episodes.parquet`, and each of `files` holds the given number of them."""
-    write_around(path, SCHEMA, "frame", episodes, files, link, rows_of_frames)
+    write_around(path, SCHEMA, "frame", episodes, files, link, _rows_of_frames)
 
 
 def write_around(
@@ -51,7 +51,7 @@ def write_around(
     overwrite(path, schema, fragments)
 
 
-def rows_of_frames(episodes: Columns) -> Columns:
+def _rows_of_frames(episodes: Columns) -> Columns:
     """Each episode's values for each of its `frames`, with `step_idx`."""
     frames = episodes["frames"]
     rows = {name: np.repeat(column, frames) for name, column in episodes.items()}

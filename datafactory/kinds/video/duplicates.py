@@ -1,9 +1,11 @@
 """Finding near-duplicate videos, in three cached stages.
 
-The thumbnails that decoding kept tell which videos show the same scenes. Only those have their stored JPEGs read
+The thumbnails that decoding kept tell which videos show the same scenes. Only those have their stored frames read
 again, for a thumbnail of every frame, and are compared by how they change over time.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,13 +23,15 @@ from datafactory.catalog.placement import NO_LINKS
 from datafactory.engine.build import Build
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Stage, WorkItem, one_by_one
-from datafactory.formats.frames.data_files import read_frames
+from datafactory.formats.frames.data_files import read_rows
 from datafactory.heartbeat import beat
 from datafactory.kinds.common.duplicates import compare, search_thumbnails
 from datafactory.kinds.common.duplicates_task import mapped_thumbnails
 from datafactory.kinds.video.meter import THUMBNAIL_SIDE
 from datafactory.media.perceptual_hash import perceptual_hashes
 from datafactory.media.thumbnails import frame_thumbnails
+from datafactory.media.signals import Pictures
+from datafactory.media.video.mp4 import Mp4Index, reading, to_grey
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.cache import Key
 
@@ -56,7 +60,7 @@ def find_links(build: Build, decoded: Record) -> Rows:
         [
             each.blob
             for each in compare(
-                build, _THUMBNAILS, [_thumbnails_item(keys[at], items[videos[at]]) for at in alike]
+                build, _THUMBNAILS, [_thumbnails_item(keys[at], items[videos[at]], build.config.storage) for at in alike]
             )
         ],
         [rate or 1 for rate in items["fps"].take(firsts[alike]).to_pylist()],
@@ -87,20 +91,29 @@ class _FrameThumbnails(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return (self.blob,)
 
 
-def _thumbnails_item(key: Key, episodes: pa.Table) -> WorkItem:
+def _thumbnails_item(key: Key, episodes: pa.Table, storage: str) -> WorkItem:
     rows = list(zip(*episodes.select(["blob", "blob_row", "frames"]).to_pydict().values(), strict=True))
     frames = sum(count for _, _, count in rows)
-    return WorkItem(key, rows, 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2)
+    return WorkItem(key, (storage, rows), 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2)
 
 
-def _write_thumbnails(rows: list[tuple[Blob, int, int]], blobs: Blobs) -> _FrameThumbnails:
-    decode = partial(
-        simplejpeg.decode_jpeg, colorspace="GRAY", min_height=_DECODED_SIDE, min_width=_DECODED_SIDE
-    )
-    jpegs = (jpeg for blob, first, count in rows for jpeg in read_frames(blobs.path(blob), first, count))
+def _grey_frames(storage: str, path: Path, first_row: int, frames: int) -> Iterator[Pictures]:
+    """One episode, at no less than `_DECODED_SIDE`."""
+    if storage == "mp4":
+        read = reading(*read_rows(path, first_row, 1, storage))
+        for frame in Mp4Index.of(read).frames(read, range(frames)):
+            yield to_grey(frame, max(min(frame.height, frame.width) // _DECODED_SIDE, 1))
+    else:
+        for jpeg in read_rows(path, first_row, frames, storage):
+            yield simplejpeg.decode_jpeg(jpeg, "GRAY", min_height=_DECODED_SIDE, min_width=_DECODED_SIDE)[..., 0]
+
+
+def _write_thumbnails(job: tuple[str, list[tuple[Blob, int, int]]], blobs: Blobs) -> _FrameThumbnails:
+    storage, episodes = job
+    frames = (each for blob, *rows in episodes for each in _grey_frames(storage, blobs.path(blob), *rows))
     draft = blobs.draft(".grey")
     with open(draft, "wb") as file:
-        for thumbnails in frame_thumbnails((decode(jpeg)[..., 0] for jpeg in jpegs), _FRAME_SIDE):
+        for thumbnails in frame_thumbnails(frames, _FRAME_SIDE):
             file.write(thumbnails.tobytes())
             beat()
     return _FrameThumbnails(blobs.keep(draft))

@@ -14,8 +14,11 @@ from datafactory.catalog.ledger import Ledger
 from datafactory.catalog.placement import find_units
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import fail, is_stored, names, skip
-from datafactory.config.video import VideoConfig
+from datafactory.config.video import VideoConfig, frames_a_second
 from datafactory.engine.build import Build
+from datafactory.engine.plan import Estimate
+from datafactory.formatting import some
+from datafactory.storage.blobs import blob_bytes
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_by_one
 from datafactory.engine.steps import COMPUTED, REUSED, Output, excerpt
@@ -24,17 +27,22 @@ from datafactory.ingest.hashing import fail_rows, source_files
 from datafactory.kinds.common.gathering import work_shown
 from datafactory.kinds.video.fragments import CROWDED_SOURCES
 from datafactory.kinds.video.pieces import Piece, Stored, Video, decode_pieces
-from datafactory.kinds.video.survey import Cut, Survey, survey
+from datafactory.kinds.video.survey import WHOLE, Cut, Episode, Survey, find_cuts, survey
+from datafactory.kinds.video import tracks
 from datafactory.media import video as decoding
+from datafactory.media.video import mp4
+from datafactory.media.video.index import VideoIndex
 from datafactory.media.signals import SIGNALS
 from datafactory.storage.cache import KEY_BYTES
 
 VERSION = (8, decoding.VERSION)
 _PIECE_FRAMES = 128
+_SHOT_PIECE_FRAMES = 1024
 _MAX_CLASSES = 2**15
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, "videos", (0.25, 5), ("survey", *VERSION), preparatory=True
 )
+_CUTS = Stage("Finding cuts", one_by_one(find_cuts), list[int], "frames", (2, 30), ("cuts", 1, decoding.VERSION), preparatory=True)
 _DECODE = Stage("Decoding", decode_pieces, Stored, "frames", (2, 30), ("frames", *VERSION))
 
 ITEMS = pa.schema(
@@ -42,6 +50,7 @@ ITEMS = pa.schema(
         "source_row": pa.int32(),
         "start_seconds": pa.float64(),
         "end_seconds": pa.float64(),
+        "first_frame": pa.int32(),  # Among the source's selected frames.
         "frames": pa.int32(),
     }
     | {"fps": pa.float64(), "h": pa.int16(), "w": pa.int16()}
@@ -58,11 +67,18 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
     """`items` has a row for each undamaged episode, and `sources` what was measured of each video."""
     config, files = build.config, gathered["files"]
     history = read_history(build.project, build.name, gathered["sources"], build.locked)
-    sources = skip_identical(gathered["sources"], config.splits, keep_one=True, known=history.table["source"])
+    is_video = ~tracks.is_step_file(gathered["sources"], config)
+    sources = skip_identical(gathered["sources"], config.splits, True, is_video, history.table["source"])
     sources, surveys, work = survey_videos(build, config, sources, files)
-    splits = _expected_splits(build, sources, surveys, history)
+    found_tracks: dict[str, tracks.Track] = {}
+    if config.steps:
+        sources, found_tracks["steps"] = tracks.read_steps(build, sources, files, _videos(config, sources, files, surveys))
+    if config.audio:
+        sources, found_tracks["audio"] = tracks.decode_sound(build, sources, _videos(config, sources, files, surveys))
+    videos = _videos(config, sources, files, surveys)
+    splits = _expected_splits(build, sources, videos, history)
     crowded = len(surveys) >= CROWDED_SOURCES
-    pieces = _decode(build, sources, files, surveys, splits if crowded else None, work)
+    pieces = _decode(build, videos, splits if crowded else None, work)
 
     failed = {
         row: each
@@ -74,7 +90,7 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
     episodes: list[tuple[Any, ...]] = []
     damage: dict[int, list[str]] = {}
     for row in sorted(pieces.keys() - failed):
-        for episode in _episodes(row, surveys[row], pieces[row]):
+        for episode in _episodes(row, surveys[row], _kept(config, *videos[row][1:]), pieces[row]):
             if isinstance(episode, str):
                 damage.setdefault(row, []).append(episode)
             else:
@@ -86,26 +102,30 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
         name: pa.array([getattr(each, name, None) for each in found], kind)
         for name, kind in _MEASURED.items()
     }
+    if config.episodes == "shots":
+        measured["cut_seconds"] = pa.array([each and each.cut_seconds for each in found], pa.list_(pa.float64()))
     sources = columns.with_columns(sources, **measured)
+    silent = names(sources, np.flatnonzero(columns.equals(sources["has_audio"], False))) if config.audio else []
     failures = [
         (name, each)
         for name, own in zip(names(sources, list(damage)), damage.values(), strict=True)
         for each in own
     ]
     return Output(
-        tables={"sources": sources, "items": items},
+        tables={"sources": sources, "items": items} | {name: tracks.as_table(each) for name, each in found_tracks.items()},
         facts={"noun": "episodes", "crowded": crowded, "failures": failures},
-        blobs=columns.distinct(items["blob"]),
+        blobs=[*columns.distinct(items["blob"]), *(part.blob for each in found_tracks.values() for own in each.values() for part in own)],
+        notes=[f"these have no sound, so they get silence and `has_audio` is false: {some(silent)}"] * bool(silent),
         shown=_shown(sources, items, failures, work, list(surveys)),
         work=work,
-        has_failures=bool(failed) or bool(work[[each is None for each in found]].any()),
+        has_failures=bool((columns.equals(sources["status"], "failed") & (work > 0)).any()),
     )
 
 
 def decode_early(build: Build, sources: pa.Table, files: pa.Table) -> None:
     """Fill the cache while other videos download. The verdicts on these sources come later."""
     sources, surveys, work = survey_videos(build, build.config, sources, files)
-    _decode(build, sources, files, surveys, None, work)
+    _decode(build, _videos(build.config, sources, files, surveys), None, work)
 
 
 def survey_videos(
@@ -115,20 +135,23 @@ def survey_videos(
 
     Returns the sources, the survey of each row that could be read, and `Output.work`.
     """
-    rows = np.flatnonzero(is_stored(sources))
+    rows = np.flatnonzero(is_stored(sources) & ~tracks.is_step_file(sources, config))
+    inputs = dict(zip(rows.tolist(), _inputs(config, sources, files, rows), strict=True))
     results = build.compute(
         _SURVEY,
         [
-            WorkItem(_SURVEY.key(sha256, cut), (file.path, cut), 0.002 + file.size_bytes / 5e8, file)
-            for file, sha256, cut in _inputs(config, sources, files, rows)
+            WorkItem(_SURVEY.key(_hex(file), cut), (file.path, cut), 0.002 + file.size_bytes / 5e8, file)
+            for file, cut in inputs.values()
         ],
     )
     work = np.zeros(len(sources), np.uint8)
     work[rows] = np.where(results.computed, COMPUTED, REUSED)
     found = dict(zip(rows.tolist(), results, strict=True))
+    if config.episodes == "shots":
+        found |= _with_cuts(build, {row: (*inputs[row], each) for row, each in found.items() if isinstance(each, Survey)})
     failed = {row: each for row, each in found.items() if isinstance(each, Failure)}
     surveys = {row: each for row, each in found.items() if row not in failed}
-    short = {row: _too_short(config, each) for row, each in surveys.items() if not _kept_frames(config, each)}
+    short = {row: _too_short(config, inputs[row][1], each) for row, each in surveys.items() if not _kept(config, inputs[row][1], each)}
     sources = fail_rows(sources, failed, failed.values(), Reason.UNDECODABLE)
     return skip(sources, list(short), Reason.TOO_SHORT, list(short.values())), surveys, work
 
@@ -142,33 +165,59 @@ def require_int16_labels(name: str, classes: list[str]) -> None:
 
 
 def _expected_splits(
-    build: Build, sources: pa.Table, surveys: Mapping[int, Survey], history: Ledger
+    build: Build, sources: pa.Table, videos: tracks.Videos, history: Ledger
 ) -> np.ndarray:
     """Where each source is likely to go. A mistake in the labels or the splits shows here, before the long wait."""
     config = build.config
     labels = columns.distinct(sources["label"].filter(sources["sha256"].is_valid()))
     require_int16_labels(build.name, history.number(labels))
     frames = np.zeros(len(sources))
-    frames[list(surveys)] = [_kept_frames(config, each) for each in surveys.values()]
+    frames[list(videos)] = [sum(each.frames for each in _kept(config, cut, found)) for _, cut, found in videos.values()]
     units = find_units(sources, history, config.splits)
-    return units.deal(is_stored(units.sources), frames, sources["label"], config.splits, config.seed)
+    return units.deal(is_stored(units.sources) & (frames > 0), frames, sources["label"], config.splits, config.seed)
+
+
+def stored_bytes(build: Build, config: VideoConfig, sources: pa.Table, files: pa.Table) -> float:
+    """For `plan`: what the frames of these sources would take under `config`, whether they are cached or not."""
+    needs = build.planned
+    build.planned = more = Estimate()
+    try:
+        sources, surveys, _ = survey_videos(build, config, sources, files)
+        work = [item for video in _videos(config, sources, files, surveys).values() for item in _pieces(config, *video, None)]
+        cached = {each.blob for each in build.compute(_DECODE, work) if isinstance(each, Stored)}
+    finally:
+        build.planned = needs
+    return more.disk_bytes + sum(map(blob_bytes, cached))
+
+
+def _with_cuts(build: Build, videos: tracks.Videos) -> dict[int, Survey | Failure]:
+    work, cuts = [], {row: list[int]() for row in videos}
+    for row, (file, cut, found) in videos.items():
+        positions = cut.positions(VideoIndex.from_bytes(found.index)).tolist()
+        for first in range(positions[0] + 1, positions[-1] + 1, _SHOT_PIECE_FRAMES) if positions else ():
+            stop = min(first + _SHOT_PIECE_FRAMES, positions[-1] + 1)
+            job, seconds = (file.path, found.index, first, stop), (stop - first) * (2e-4 + 2e-9 * found.source_pixels)
+            work.append((row, WorkItem(_CUTS.key(_hex(file), first, stop), job, seconds, file, stop - first)))
+    failed: dict[int, Survey | Failure] = {}
+    for (row, _), each in zip(work, build.compute(_CUTS, [item for _, item in work]), strict=True):
+        if isinstance(each, Failure):
+            failed[row] = each
+        else:
+            cuts[row] += each
+    return {
+        row: failed.get(row) or found.with_cuts(cut, VideoIndex.from_bytes(found.index), cuts[row])
+        for row, (_, cut, found) in videos.items()
+    }
 
 
 def _decode(
-    build: Build,
-    sources: pa.Table,
-    files: pa.Table,
-    surveys: Mapping[int, Survey],
-    splits: np.ndarray | None,
-    work: np.ndarray,
+    build: Build, videos: tracks.Videos, splits: np.ndarray | None, work: np.ndarray
 ) -> dict[int, list[tuple[bytes, Stored | Failure]]]:
-    """The key and the record of each piece of each stored source. With `splits`, those of one split share files."""
-    rows = np.flatnonzero(is_stored(sources))
-    rows = rows if splits is None else rows[np.argsort(splits[rows], kind="stable")]
+    """The key and the record of each piece of each video. With `splits`, those of one split share files."""
     wanted = [
         (row, item)
-        for row, video in zip(rows.tolist(), _inputs(build.config, sources, files, rows), strict=True)
-        for item in _pieces(build.config, *video, surveys[row], None if splits is None else str(splits[row]))
+        for row in (videos if splits is None else sorted(videos, key=splits.__getitem__))
+        for item in _pieces(build.config, *videos[row], None if splits is None else str(splits[row]))
     ]
     results = build.compute(_DECODE, [item for _, item in wanted])
     work[np.array([row for row, _ in wanted], np.intp)[results.computed]] = COMPUTED
@@ -180,44 +229,59 @@ def _decode(
 
 def _inputs(
     config: VideoConfig, sources: pa.Table, files: pa.Table, rows: columns.Rows
-) -> Iterator[tuple[SourceFile, str, Cut]]:
+) -> Iterator[tuple[SourceFile, Cut]]:
     spans = (sources[name].take(rows).to_pylist() for name in ("start_seconds", "end_seconds"))
+    fps, frames = frames_a_second(config.fps), WHOLE if config.episodes == "whole" else config.episode_frames
     for file, start, end in zip(source_files(files, rows, sources["sha256"]), *spans, strict=True):
-        assert file.sha256
-        yield file, file.sha256.hex(), Cut(config.fps, config.short_edge, config.episode_frames, start, end)
+        yield file, Cut(fps, config.short_edge, frames, start, end)
 
 
-def _pieces(
-    config: VideoConfig, file: SourceFile, sha256: str, cut: Cut, found: Survey, pack: str | None
-) -> Iterator[WorkItem]:
-    video = Video(file.path, found.index, cut, config.jpeg_quality, config.decoder, pack)
-    decoded_pixels = found.source_pixels * max(found.rate / (found.stored_rate or 1), 1)
-    frame_seconds = 1e-4 + 2e-9 * decoded_pixels + 5e-9 * found.height * found.width
-    step, total = (
-        -(-_PIECE_FRAMES // config.episode_frames) * config.episode_frames,
-        _kept_frames(config, found),
-    )
-    for first in range(0, total, step):
-        frames = min(step, total - first)
+def _videos(config: VideoConfig, sources: pa.Table, files: pa.Table, surveys: Mapping[int, Survey]) -> tracks.Videos:
+    """Those of the surveyed sources that are still stored."""
+    rows = np.intersect1d(np.flatnonzero(is_stored(sources)), np.array(list(surveys), np.intp))
+    inputs = zip(rows.tolist(), _inputs(config, sources, files, rows), strict=True)
+    return {row: (file, cut, surveys[row]) for row, (file, cut) in inputs}
+
+
+def _hex(file: SourceFile) -> str:
+    assert file.sha256
+    return file.sha256.hex()
+
+
+def _pieces(config: VideoConfig, file: SourceFile, cut: Cut, found: Survey, pack: str | None) -> Iterator[WorkItem]:
+    crf = config.mp4_crf if config.storage == "mp4" else None
+    video = Video(file.path, found.index, cut, config.jpeg_quality, config.decoder, crf, found.stored_rate, pack)
+    settings = (cut, config.jpeg_quality, config.decoder) if crf is None else (cut, "mp4", mp4.VERSION, crf)
+    decoded_pixels, pixels = found.source_pixels * max(found.rate / (found.stored_rate or 1), 1), found.height * found.width
+    frame_seconds = 1e-4 + 2e-9 * decoded_pixels + (5e-9 if crf is None else 2.5e-8) * pixels
+    runs: list[list[int]] = []  # A piece's episodes follow one another, and only its last may be short.
+    for first, frames, *_ in _kept(config, cut, found):
+        if runs and sum(runs[-1]) == first and runs[-1][1] < _PIECE_FRAMES and not runs[-1][1] % cut.episode_frames:
+            runs[-1][1] += frames
+        else:
+            runs.append([first, frames])
+    for first, frames in runs:
         yield WorkItem(
-            key=_DECODE.key(sha256, (cut, config.jpeg_quality, config.decoder), first, frames),
+            key=_DECODE.key(_hex(file), settings, first, frames),
             payload=Piece(video, first, frames),
             seconds=0.002 + frames * frame_seconds,
             file=file,
             units=frames,
-            disk_bytes=frames * (1000 + found.height * found.width),
+            disk_bytes=frames * (1000 + pixels),
         )
 
 
-def _episodes(row: int, found: Survey, pieces: list[tuple[bytes, Any]]) -> Iterator[tuple[Any, ...] | str]:
+def _episodes(
+    row: int, found: Survey, kept: list[Episode], pieces: list[tuple[bytes, Any]]
+) -> Iterator[tuple[Any, ...] | str]:
     """For each of a source's episodes, its row of `ITEMS`, or else what is wrong with it."""
     placed = ((key, piece, place, rows) for key, piece in pieces for place, rows in enumerate(piece.episodes))
-    for (key, piece, place, rows), (start, end) in zip(placed, found.spans_seconds, strict=False):
+    for (key, piece, place, rows), (first, frames, start, end) in zip(placed, kept, strict=True):
         if rows.damage:
             yield f"episode at {start:.1f}-{end:.1f} s: {rows.damage}"
             continue
         yield (
-            *(row, start, end, rows.frames, found.stored_rate, found.height, found.width),
+            *(row, start, end, first, frames, found.stored_rate, found.height, found.width),
             *(key, place, piece.blob, piece.blob_rows, rows.first_row),
             *(getattr(rows.measures, name) for name in SIGNALS),
             *(rows.measures.prints, rows.measures.print_frames),
@@ -239,18 +303,17 @@ def _account_for_damage(
     return fail(sources, lost, Reason.DAMAGED, [reasons[row] for row in lost])
 
 
-def _kept_frames(config: VideoConfig, found: Survey) -> int:
-    """The selected frames, less a tail that is too short to keep."""
-    tail = found.frames % config.episode_frames
-    return found.frames - (tail if tail < config.min_episode_frames else 0)
+def _kept(config: VideoConfig, cut: Cut, found: Survey) -> list[Episode]:
+    return found.episodes(cut, config.min_episode_frames)
 
 
-def _too_short(config: VideoConfig, found: Survey) -> str:
+def _too_short(config: VideoConfig, cut: Cut, found: Survey) -> str:
     if not found.frames:
-        return f"too short to give a frame at fps: {config.fps:g}; a higher fps would keep it"
+        return f"too short to give a frame at fps: {cut.fps:g}; a higher fps would keep it"
+    frames = max(each.frames for each in found.episodes(cut, 1))
     return (
-        f"too short: it gives {found.frames} frames and an episode needs {config.min_episode_frames}; "
-        f"`min_episode_frames: {found.frames}` would keep it"
+        f"too short: {'its longest shot' if found.shot_starts else 'it'} gives {frames} frames and an episode needs "
+        f"{config.min_episode_frames}; `min_episode_frames: {frames}` would keep it"
     )
 
 

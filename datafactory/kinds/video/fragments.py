@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from datafactory.engine.build import Build
-from datafactory.formats.frames.data_files import PACK_BYTES, PACK_ROWS, FrameFile, read_frames
+from datafactory.formats.frames.data_files import PACK_BYTES, PACK_ROWS, FrameFile, read_rows
 from datafactory.kinds.video.pieces import Stored
 from datafactory.storage.blobs import Blob, blob_bytes
 from datafactory.storage.cache import Key
@@ -31,7 +31,7 @@ class _Run:
     first_row: int
     rows: int
     episodes: list[tuple[Key, int, int]]
-    """Each one's piece, its place in that piece, and its frames."""
+    """Each one's piece, its place in that piece, and its rows."""
 
     @property
     def is_whole(self) -> bool:
@@ -44,19 +44,20 @@ class _Run:
 
 def cover(build: Build, items: pa.Table, crowded: bool) -> Iterator[tuple[Blob, int]]:
     """Whole files that hold exactly these episodes, in order, each with the number of episodes that it has."""
-    for group in _groups(_runs(items), crowded):
+    for group in _groups(_runs(items, build.config.storage), crowded):
         blob = group[0].blob if len(group) == 1 and group[0].is_whole else _repack(build, group)
         yield blob, sum(len(run.episodes) for run in group)
 
 
-def _runs(items: pa.Table) -> list[_Run]:
+def _runs(items: pa.Table, storage: str) -> list[_Run]:
     runs: list[_Run] = []
     columns = items.select(["blob", "blob_rows", "blob_row", "frames", "key", "piece_place"]).to_pydict()
     for blob, blob_rows, first_row, frames, key, place in zip(*columns.values(), strict=True):
         if not runs or (runs[-1].blob, runs[-1].first_row + runs[-1].rows) != (blob, first_row):
             runs.append(_Run(blob, blob_rows, first_row, 0, []))
-        runs[-1].rows += frames
-        runs[-1].episodes.append((key, place, frames))
+        rows = 1 if storage == "mp4" else frames
+        runs[-1].rows += rows
+        runs[-1].episodes.append((key, place, rows))
     return runs
 
 
@@ -76,14 +77,14 @@ def _groups(runs: list[_Run], crowded: bool) -> Iterator[list[_Run]]:
 
 def _repack(build: Build, group: list[_Run]) -> Blob:
     """Copy runs into a new file, and point the cache at it, so that the old files can be freed."""
-    file = FrameFile(build.blobs)
+    file = FrameFile(build.blobs, build.config.storage)
     moved: dict[Key, dict[int, int]] = defaultdict(dict)
     for run in group:
         row = file.rows
-        for key, place, frames in run.episodes:
-            moved[key][place], row = row, row + frames
-        for jpeg in read_frames(build.blobs.path(run.blob), run.first_row, run.rows):
-            file.add(jpeg)
+        for key, place, count in run.episodes:
+            moved[key][place], row = row, row + count
+        for value in read_rows(build.blobs.path(run.blob), run.first_row, run.rows, build.config.storage):
+            file.add(value)
     blob, revised = file.keep(), []
     for key, record, _ in build.cache.get(list(moved)):
         before, rows = msgspec.msgpack.decode(record, type=Stored).episodes, moved[key]

@@ -14,8 +14,6 @@ _GRID = 96
 _MOTION_SIDE = 24
 _WINDOW_FRAMES = 8
 _SAME_OUTLINE = 0.98
-_CUT_CHANGE = 0.04
-_CUT_CONTRAST = 3
 
 
 class Measures(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -54,7 +52,7 @@ class Meter:
             self._add_thumbnail(self._previous)
         small, thumbnails = np.concatenate(self._small), np.stack(self._thumbnails)
         changes = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2)) / 255
-        cuts = _cuts(small, changes)
+        cuts = signals.cuts(small[:, None])
         kept = _distinct(thumbnails)
         measures = Measures(
             brightness=round(float(small.mean()) / 255, 4),
@@ -99,19 +97,6 @@ _SHRINK = np.eye(_MOTION_SIDE, dtype=np.float32).repeat(_GRID // _MOTION_SIDE, a
 @cache
 def _samples(length: int) -> np.ndarray:
     return ((np.arange(_GRID) + 0.5) * length / _GRID).astype(np.intp)
-
-
-def _cuts(small: Floats, changes: Floats) -> np.ndarray:
-    """A cut is a large change, far larger than those around it. A flash is not one, since it is undone at once."""
-    if not len(changes):
-        return np.zeros(0, bool)
-    padded = np.pad(changes, 2)
-    around = np.sort([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]], axis=0)[-2]
-    cuts = (changes > _CUT_CHANGE) & (changes > _CUT_CONTRAST * around)
-    for at in np.flatnonzero(cuts[:-1] & cuts[1:]):
-        if np.abs(small[at + 2] - small[at]).mean() / 255 < changes[at] / 2:
-            cuts[at : at + 2] = False
-    return cuts
 
 
 def _distinct(thumbnails: Pictures) -> list[int]:

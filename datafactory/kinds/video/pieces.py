@@ -1,7 +1,8 @@
-"""Decoding pieces of videos into frame files, in a worker. A piece is one episode, or a few short ones."""
+"""Decoding pieces of videos into data files, in a worker. A piece is one episode, or a few short ones."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
+from typing import Any
 
 import msgspec
 
@@ -12,7 +13,9 @@ from datafactory.heartbeat import beat
 from datafactory.kinds.video.meter import Measures, Meter
 from datafactory.kinds.video.survey import Cut
 from datafactory.media.video.index import VideoIndex
-from datafactory.media.video.jpegs import Damaged, encode_jpegs
+from datafactory.media.video.jpegs import Damaged, encode_jpegs, scaled_planes
+from datafactory.media.video.mp4 import encode_mp4
+from datafactory.media.video.selection import stored_size
 from datafactory.storage.blobs import Blob, Blobs
 
 
@@ -24,8 +27,15 @@ class Video(msgspec.Struct, frozen=True, gc=False):
     cut: Cut
     jpeg_quality: int
     decoder: str
+    mp4_crf: int | None
+    """None to store JPEGs."""
+    stored_rate: float
     pack: str | None
     """Pieces with the same `pack` may share a file."""
+
+    @property
+    def storage(self) -> str:
+        return "jpeg" if self.mp4_crf is None else "mp4"
 
 
 class Piece(msgspec.Struct, frozen=True, gc=False):
@@ -63,11 +73,11 @@ def decode_pieces(pieces: list[Piece], blobs: Blobs) -> Iterator[Stored | Failur
     upcoming = iter([*(piece.video.pack for piece in pieces[1:]), None])
     for run in _runs(pieces):
         meter = Meter()
-        jpegs, failure = _jpegs(run, meter), None
+        frames, failure = _frames(run, meter), None
         for piece in run:
-            file = file or FrameFile(blobs)
+            file = file or FrameFile(blobs, piece.video.storage)
             try:
-                waiting.append(failure or _store(piece, jpegs, meter, file))
+                waiting.append(failure or _store(piece, frames, meter, file, blobs))
             except BadInput as error:
                 waiting.append(failure := Failure(str(error)))
             if next(upcoming) != piece.video.pack or piece.video.pack is None or file.is_full:
@@ -89,33 +99,39 @@ def _runs(pieces: list[Piece]) -> list[list[Piece]]:
     return runs
 
 
-def _jpegs(run: list[Piece], meter: Meter) -> Iterator[bytes | Damaged]:
+def _frames(run: list[Piece], meter: Meter) -> Iterator[Any]:
+    """`Damaged`, or else each frame as a JPEG or, for an MP4 file, as `Planes`."""
     video = run[0].video
-    index = VideoIndex.from_bytes(video.index)
+    index, short_edge = VideoIndex.from_bytes(video.index), video.cut.short_edge
     positions = video.cut.positions(index)[run[0].first_frame : run[-1].first_frame + run[-1].frames]
-    yield from encode_jpegs(
-        video.path,
-        index,
-        positions,
-        short_edge=video.cut.short_edge,
-        quality=video.jpeg_quality,
-        decoder=video.decoder,
-        on_grey=meter.add,
-    )
+    if video.mp4_crf is None:
+        yield from encode_jpegs(video.path, index, positions, short_edge=short_edge, quality=video.jpeg_quality, decoder=video.decoder, on_grey=meter.add)
+    else:
+        yield from scaled_planes(video.path, index, positions, stored_size(index, short_edge), meter.add)
 
 
-def _store(piece: Piece, jpegs: Iterator[bytes | Damaged], meter: Meter, file: FrameFile) -> list[Rows]:
-    episodes = []
-    for first in range(0, piece.frames, piece.video.cut.episode_frames):
-        frames = min(piece.video.cut.episode_frames, piece.frames - first)
-        first_row, damage = file.rows, None
-        for jpeg in islice(jpegs, frames):
-            beat()
-            if isinstance(jpeg, Damaged):
-                damage = damage or jpeg.reason
-            elif not damage:
+def _store(piece: Piece, frames: Iterator[Any], meter: Meter, file: FrameFile, blobs: Blobs) -> list[Rows]:
+    episodes, video = [], piece.video
+    for first, stop in pairwise([*video.cut.firsts(piece.frames), piece.frames]):
+        first_row, damage = file.rows, list[str]()
+        whole = _until_damage(frames, stop - first, damage)
+        if video.mp4_crf is None:
+            for jpeg in whole:
                 file.add(jpeg)
-        if not damage and file.rows - first_row != frames:
-            raise BadInput("has fewer frames than its index lists")
-        episodes.append(Rows(first_row, frames, damage, meter.finish()))
+        elif (content := encode_mp4(whole, video.stored_rate, video.mp4_crf, blobs.draft(".mp4"))) and not damage:
+            file.add(content)
+        episodes.append(Rows(first_row, stop - first, next(iter(damage), None), meter.finish()))
     return episodes
+
+
+def _until_damage(frames: Iterator[Any], count: int, damage: list[str]) -> Iterator[Any]:
+    """Take so many frames, and give those before the first that is damaged. Its reason goes into `damage`."""
+    for frame in islice(frames, count):
+        beat()
+        count -= 1
+        if isinstance(frame, Damaged):
+            damage.append(frame.reason)
+        elif not damage:
+            yield frame
+    if count and not damage:
+        raise BadInput("has fewer frames than its index lists")

@@ -15,6 +15,11 @@ _SEEK_MARGINS_SECONDS = (_WARM_UP_SECONDS, 5, 60)
 _CLOCK_JITTER_SECONDS = 0.01
 
 
+def has_audio(source: Source) -> bool:
+    with open_container(source) as container:
+        return bool(container.streams.audio)
+
+
 def read_audio(
     source: Source, start_seconds: float, end_seconds: float, sample_rate: int | None, mono: bool
 ) -> tuple[np.ndarray, int]:

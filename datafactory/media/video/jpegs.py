@@ -39,9 +39,7 @@ def encode_jpegs(
                 on_grey(simplejpeg.decode_jpeg(jpeg, colorspace="GRAY")[..., 0])
             yield jpeg
     elif decoder == "pyav":
-        for planes in scaled_planes(path, index, positions, size):
-            if not isinstance(planes, Damaged):
-                on_grey(planes[0])
+        for planes in scaled_planes(path, index, positions, size, on_grey):
             yield (
                 planes if isinstance(planes, Damaged) else simplejpeg.encode_jpeg_yuv_planes(*planes, quality)
             )
@@ -50,10 +48,14 @@ def encode_jpegs(
 
 
 def scaled_planes(
-    path: str | os.PathLike[str], index: VideoIndex, positions: np.ndarray, size: tuple[int, int]
+    path: str | os.PathLike[str], index: VideoIndex, positions: np.ndarray, size: tuple[int, int], on_grey: Callable[[np.ndarray], object] = lambda _: None
 ) -> Iterator[Planes | Damaged]:
-    """Each frame as it is about to be compressed: the place to measure anything about its pixels."""
+    """Each frame as it is about to be compressed. `on_grey` is shown its luma first."""
     renderer = Renderer(index, size)
     with closing(FrameDecoder(path, index)) as decoder:
         for frame in decoder.frames(positions):
-            yield frame if isinstance(frame, Damaged) else renderer.planes(frame)
+            if isinstance(frame, Damaged):
+                yield frame
+            else:
+                on_grey((planes := renderer.planes(frame)).luma)
+                yield planes

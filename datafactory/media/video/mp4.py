@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -37,8 +38,12 @@ _DISPOSABLE_SLICE = 1  # The NAL header of a picture that nothing refers to.
 _FRAMES_AT_ONCE = 4 * _KEYFRAME_INTERVAL
 
 
-def encode_mp4(frames: Iterable[Planes], size: tuple[int, int], fps: float, crf: int, draft: Path) -> bytes:
+def encode_mp4(frames: Iterable[Planes], fps: float, crf: int, draft: Path) -> bytes:
     """A file of frames in JPEG's colours. H.264 has no odd sizes in 4:2:0, so it repeats a last row or column."""
+    frames = iter(frames)
+    if (first := next(frames, None)) is None:
+        return b""
+    size = first.luma.shape
     height, width = (side + side % 2 for side in size)
     try:
         with av.open(str(draft), "w", "mp4", container_options={"movflags": "+faststart", "fflags": "+bitexact"}) as file:
@@ -48,7 +53,7 @@ def encode_mp4(frames: Iterable[Planes], size: tuple[int, int], fps: float, crf:
             codec.height, codec.width, codec.pix_fmt, codec.thread_count = height, width, "yuv420p", 1
             codec.color_range, codec.colorspace = ColorRange.JPEG, _SMPTE170M
             codec.color_primaries = codec.color_trc = _BT709
-            for number, (luma, blue, red) in enumerate(frames):
+            for number, (luma, blue, red) in enumerate(chain([first], frames)):
                 if luma.shape != (height, width):
                     luma = np.pad(luma, [(0, height - size[0]), (0, width - size[1])], "edge")
                 planar = np.concatenate([luma.ravel(), blue.ravel(), red.ravel()]).reshape(-1, width)
@@ -56,7 +61,7 @@ def encode_mp4(frames: Iterable[Planes], size: tuple[int, int], fps: float, crf:
                 frame.pts, frame.color_range, frame.colorspace = number, ColorRange.JPEG, _SMPTE170M
                 file.mux(stream.encode(frame))
             file.mux(stream.encode(None))
-        return draft.read_bytes() if draft.exists() else b""
+        return draft.read_bytes()
     finally:
         draft.unlink(missing_ok=True)
 
@@ -168,8 +173,11 @@ def to_rgb(frame: av.VideoFrame) -> np.ndarray:
     return converter.reformat(frame, format="rgb24", **options).to_ndarray()  # type: ignore[arg-type]
 
 
-def to_grey(frame: av.VideoFrame) -> np.ndarray:
-    return np.frombuffer(frame.planes[0], np.uint8).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload]
+def to_grey(frame: av.VideoFrame, shrinking: int) -> np.ndarray:
+    """(H, W), at so many times less than the frame's size."""
+    converter = _converter(os.getpid(), threading.get_ident())
+    size = frame.width // shrinking, frame.height // shrinking
+    return converter.reformat(frame, *size, "gray", interpolation="AREA", threads=1).to_ndarray()
 
 
 @lru_cache(8)

@@ -22,10 +22,15 @@ class Selection:
 
 
 def select_frames(index: VideoIndex, fps: float) -> Selection:
-    """Every k-th frame of a steady multiple of `fps`, all of a slower video, else the nearest to each tick."""
+    """Every k-th frame of a steady multiple of `fps`, all of a slower video, else the nearest to each tick.
+
+    An infinite `fps` selects every frame.
+    """
     count, rate, torn = len(index), index.rate, index.torn_position
     if not rate:
         return Selection(np.arange(count), rate, 1, rate)
+    if fps == np.inf:
+        return Selection(np.delete(np.arange(count), [] if torn is None else torn), rate, 1, rate)
     if _is_steady(index.seconds, rate):
         stride = max(1, round(rate / fps))
         if rate < fps or abs(rate / (stride * fps) - 1) <= _RATE_TOLERANCE + 1e-9:

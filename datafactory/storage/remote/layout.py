@@ -79,4 +79,7 @@ def published_of(folder: BucketPath) -> BucketPath:
 
 def data_home(table: BucketPath) -> BucketPath:
     """The table that holds this one's data files. A kept version has only the manifest of each table."""
-    return published_of(table.parent) / table.name
+    for folder in table.parents[:2]:  # A table may lie in a folder of its own, as `steps/train.lance` does.
+        if (published := published_of(folder)) != folder:
+            return published / table.relative_to(folder).as_posix()
+    return table
