@@ -10,7 +10,9 @@ from datafactory.config.curation import CuratedConfig, EpisodeFilter
 from datafactory.config.dataset import Number, Text, Whole
 from datafactory.config.sources import Sources
 
-_STEPS_TEMPLATE = re.compile(r"[^{}]*(\{(stem|name)\}[^{}]*)+\.(csv|tsv|json|jsonl|parquet|npy|npz)", re.IGNORECASE)
+_STEPS_TEMPLATE = re.compile(
+    r"[^{}]*(\{(stem|name)\}[^{}]*)+\.(csv|tsv|json|jsonl|parquet|npy|npz)", re.IGNORECASE
+)
 
 
 def frames_a_second(fps: float | str) -> float:
@@ -50,7 +52,9 @@ class VideoConfig(CuratedConfig):
     episode_frames: Annotated[Whole, Field(ge=1, le=1_000_000)] = 128
     """Consecutive frames in an episode."""
     min_episode_frames: Annotated[Whole, Field(ge=1)] = Field(
-        default_factory=lambda settings: 1 if settings.get("episodes") == "whole" else settings.get("episode_frames", 128)
+        default_factory=lambda settings: (
+            1 if settings.get("episodes") == "whole" else settings.get("episode_frames", 128)
+        )
     )
     """The shortest episode to keep. Follows `episode_frames`, or is 1 for whole ones; lower it to keep short clips and tails."""
     audio: Annotated[Whole, Field(ge=1000, le=192_000)] | None = None

@@ -39,16 +39,17 @@ class ItemColumns:
         columns: str | Sequence[str] | None,
         where: str | None,
         taken: Collection[str],
+        always: Sequence[str] = (),
     ) -> None:
         """`key` is a column of `file` and what gives its value for each of the split's rows.
 
         A column that is named like one of the sample's own keys, `taken`, is given as `input_<name>`. Without
-        `columns`, a dataset's `labels` are given.
+        `columns`, a dataset's `labels` are given. Those of `always` are given in any case.
         """
         self.rows: Rows | None = None
         self.selection: str | None = None
         self._values: dict[str, Values] = {}
-        wanted = list(dict.fromkeys([columns] if isinstance(columns, str) else columns or ()))
+        wanted = list(dict.fromkeys([*always, *([columns] if isinstance(columns, str) else columns or ())]))
         if where is not None and not isinstance(where, str):
             raise TypeError(f'where must be SQL text, such as "brightness > 0.1", not {where!r}')
         dataset = split.dataset if split else None
@@ -62,7 +63,7 @@ class ItemColumns:
         with pq.ParquetFile(dataset.path / file) as opened:
             known = list(dict.fromkeys([*opened.schema_arrow.names, "id"]))
         if columns is None and LABELS in known:
-            wanted = [LABELS]
+            wanted.append(LABELS)
         if not wanted and where is None:
             return
         if unknown := [repr(name) for name in wanted if name not in known]:

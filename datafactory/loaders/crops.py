@@ -11,6 +11,7 @@ import torch
 from torch.nn.functional import interpolate
 
 from datafactory.arguments import positive_range, whole_number
+from datafactory.loaders.sampling import spread
 
 ATTEMPTS = 10
 
@@ -42,6 +43,11 @@ class Crop:
         height, width = (whole_number("size", side) for side in sides)
         scale = positive_range("crop_scale", scale, at_most=1)
         return cls(height, width, is_random, scale, positive_range("crop_ratio", ratio))
+
+    def view(self, height: int, width: int, view: int, views: int) -> Box:
+        """One of several boxes of the largest size, spread evenly along the side that has room."""
+        _, _, rows, columns = _largest_centred(height, width, self.width / self.height)
+        return Box(spread(height - rows, view, views), spread(width - columns, view, views), rows, columns)
 
     def box(self, height: int, width: int, generator: random.Random) -> Box:
         if not self.is_random:

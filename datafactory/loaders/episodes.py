@@ -1,6 +1,6 @@
-"""Where each episode lies in a frame table, as a build listed it or as its small columns show."""
+"""Where each episode lies in a video table, as a build listed it or as its small columns show."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,14 @@ import pyarrow.parquet as pq
 
 from datafactory.errors import BadInput
 from datafactory.formats.frames.schema import EPISODES
+from datafactory.loaders.crops import Box
 from datafactory.storage.layout import RECEIPT
 
 SMALL_COLUMNS = ["episode_idx", "step_idx", "h", "w", "label"]
+MP4_COLUMNS = ["episode_idx", "frames", "h", "w", "label"]
+
+Decode = Callable[[np.ndarray, Box], None]
+"""Fills (T, height, width, 3) with that box of a clip whose bytes have been read."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Episodes:
     label: np.ndarray
 
 
-def listed_episodes(kept_table: Path, rows: int) -> Episodes | None:
+def listed_episodes(kept_table: Path, columns: list[str]) -> pa.Table | None:
     """From the `episodes.parquet` of a kept version, which spares opening a file for every fragment.
 
     The table was audited before it was published. None if the list is gone or has been changed since.
@@ -35,10 +40,15 @@ def listed_episodes(kept_table: Path, rows: int) -> Episodes | None:
     listing = kept_table.with_name(EPISODES)
     if not listing.exists() or listing.stat().st_mtime_ns > kept_table.with_name(RECEIPT).stat().st_mtime_ns:
         return None
-    columns = ["episode_idx", "first_row", "frames", "h", "w", "label"]
-    listed = pq.read_table(listing, columns=columns, filters=[("split", "=", kept_table.stem)])
-    episodes = Episodes(*(listed[column].to_numpy().astype(np.int64) for column in columns))
-    return episodes if episodes.frames.sum() == rows else None
+    return pq.read_table(listing, columns=columns, filters=[("split", "=", kept_table.stem)]).combine_chunks()
+
+
+def episodes_of(table: pa.Table, name: str) -> Episodes:
+    """From a table with a row for each episode, and `MP4_COLUMNS`."""
+    if not len(table) or any(table[column].null_count for column in MP4_COLUMNS):
+        raise BadInput(f"{name} is empty, or lacks some of its {', '.join(MP4_COLUMNS)}.")
+    episode_idx, frames, *rest = (table[column].to_numpy().astype(np.int64) for column in MP4_COLUMNS)
+    return Episodes(episode_idx, np.cumsum(frames) - frames, frames, *rest)
 
 
 def find_episodes(batches: Iterable[pa.RecordBatch], name: str) -> Episodes:

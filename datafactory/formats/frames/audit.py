@@ -158,7 +158,9 @@ def _videos_decode(tables: list[_Table]) -> str:
                 with av.open(BytesIO(stored["video"] or b""), "r", "mp4") as file:
                     count, first = file.streams.video[0].frames, next(file.decode(video=0))
             except (av.FFmpegError, IndexError, StopIteration) as error:
-                raise AuditFailed(f"{table.name}, row {row}: the video is not a whole MP4 ({error})") from None
+                raise AuditFailed(
+                    f"{table.name}, row {row}: the video is not a whole MP4 ({error})"
+                ) from None
             height, width = (stored[side] + stored[side] % 2 for side in "hw")
             if first.is_corrupt or (count, first.height, first.width) != (stored["frames"], height, width):
                 raise AuditFailed(

@@ -25,7 +25,10 @@ class FrameFile:
     """A data file being written. A row is a frame, or with `storage: mp4` an episode."""
 
     def __init__(self, blobs: Blobs, storage: str) -> None:
-        self._schema, self._batch_rows = pa.schema([_FIELDS[storage].with_metadata(_PLAIN)]), _BATCH_ROWS[storage]
+        self._schema, self._batch_rows = (
+            pa.schema([_FIELDS[storage].with_metadata(_PLAIN)]),
+            _BATCH_ROWS[storage],
+        )
         self.rows = self.size_bytes = 0
         self._blobs = blobs
         self._path = blobs.draft(".lance")

@@ -18,6 +18,8 @@ MP4_SCHEMA = pa.schema(
     {"episode_idx": pa.int32(), "frames": pa.int32(), "video": pa.large_binary()}
     | {name: SCHEMA.field(name).type for name in ("h", "w", "label")}
 )
+PLACES = pa.schema({"video_file": pa.string(), "video_offset": pa.int64(), "video_bytes": pa.int64()})
+"""The columns of `episodes.parquet` that say where an episode's MP4 lies in the table's `data` folder."""
 SCHEMAS = {"jpeg": SCHEMA, "mp4": MP4_SCHEMA}
 """By the setting `storage`."""
 

@@ -10,8 +10,8 @@ from datafactory.formats import Item
 from datafactory.formats.checks import Foreign
 from datafactory.formats.frames.audit import audit_tables
 from datafactory.formats.frames.format import stack_episode
-from datafactory.formats.frames.schema import column_types, storage_of
-from datafactory.formats.mp4.table import PLACES, Place
+from datafactory.formats.frames.schema import PLACES, column_types, storage_of
+from datafactory.formats.mp4.table import Place
 from datafactory.formats.mp4.table import write as write
 from datafactory.media.video.mp4 import Mp4Index, Read, reading, to_rgb
 from datafactory.storage.receipt import Check
@@ -55,5 +55,9 @@ def audit(path: Path) -> list[Check]:
 def foreign(path: Path) -> Foreign | None:
     if not is_table(path) or storage_of((table := open_table(path)).schema) != "mp4":
         return None
-    facts = {"episodes": table.count_rows(), "fragments": len(table.get_fragments()), "version": table.version}
+    facts = {
+        "episodes": table.count_rows(),
+        "fragments": len(table.get_fragments()),
+        "version": table.version,
+    }
     return Foreign(facts, column_types(table.schema), lambda: audit(path))

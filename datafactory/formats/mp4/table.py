@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from datafactory.formats.frames.schema import MP4_SCHEMA
+from datafactory.formats.frames.schema import MP4_SCHEMA, PLACES
 from datafactory.formats.frames.write import write_around
 from datafactory.media.video.mp4 import Read, file_size
 from datafactory.storage.blobs import Blob
 from datafactory.storage.bucket import objects
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.remote.layout import data_home
-
-PLACES = pa.schema({"video_file": pa.string(), "video_offset": pa.int64(), "video_bytes": pa.int64()})
-"""The columns of `episodes.parquet` that say where an episode's MP4 lies in the table's `data` folder."""
 
 _SIGNATURE = b"ftypisom"  # It follows the four bytes of the first box's size.
 
@@ -31,7 +28,9 @@ class Place(NamedTuple):
     size_bytes: int
 
     def reader(self, table: Path) -> Read:
-        return partial(self._read, (data_home(table) if isinstance(table, BucketPath) else table) / "data" / self.file)
+        return partial(
+            self._read, (data_home(table) if isinstance(table, BucketPath) else table) / "data" / self.file
+        )
 
     def _read(self, path: Path, offset: int, size: int) -> bytes:
         start, stop = (self.offset + min(each, self.size_bytes) for each in (offset, offset + size))
@@ -57,6 +56,8 @@ def _places(path: Path, count: int) -> list[tuple[object, ...]]:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = 0
         while (start := data.find(_SIGNATURE, end) - 4) >= 0:
-            end = start + file_size(lambda offset, size, start=start: data[start + offset : start + offset + size])  # type: ignore[misc]
+            end = start + file_size(
+                lambda offset, size, start=start: data[start + offset : start + offset + size]
+            )  # type: ignore[misc]
             found.append((path.name, start, end - start))
     return found if len(found) == count else [(None, None, None)] * count

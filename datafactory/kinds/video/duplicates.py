@@ -5,9 +5,9 @@ again, for a thumbnail of every frame, and are compared by how they change over 
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -29,8 +29,8 @@ from datafactory.kinds.common.duplicates import compare, search_thumbnails
 from datafactory.kinds.common.duplicates_task import mapped_thumbnails
 from datafactory.kinds.video.meter import THUMBNAIL_SIDE
 from datafactory.media.perceptual_hash import perceptual_hashes
-from datafactory.media.thumbnails import frame_thumbnails
 from datafactory.media.signals import Pictures
+from datafactory.media.thumbnails import frame_thumbnails
 from datafactory.media.video.mp4 import Mp4Index, reading, to_grey
 from datafactory.storage.blobs import Blob, Blobs
 from datafactory.storage.cache import Key
@@ -60,7 +60,9 @@ def find_links(build: Build, decoded: Record) -> Rows:
         [
             each.blob
             for each in compare(
-                build, _THUMBNAILS, [_thumbnails_item(keys[at], items[videos[at]], build.config.storage) for at in alike]
+                build,
+                _THUMBNAILS,
+                [_thumbnails_item(keys[at], items[videos[at]], build.config.storage) for at in alike],
             )
         ],
         [rate or 1 for rate in items["fps"].take(firsts[alike]).to_pylist()],
@@ -94,7 +96,9 @@ class _FrameThumbnails(msgspec.Struct, frozen=True, array_like=True, gc=False):
 def _thumbnails_item(key: Key, episodes: pa.Table, storage: str) -> WorkItem:
     rows = list(zip(*episodes.select(["blob", "blob_row", "frames"]).to_pydict().values(), strict=True))
     frames = sum(count for _, _, count in rows)
-    return WorkItem(key, (storage, rows), 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2)
+    return WorkItem(
+        key, (storage, rows), 0.002 + 3e-4 * frames, units=frames, disk_bytes=frames * _FRAME_SIDE**2
+    )
 
 
 def _grey_frames(storage: str, path: Path, first_row: int, frames: int) -> Iterator[Pictures]:
@@ -105,7 +109,9 @@ def _grey_frames(storage: str, path: Path, first_row: int, frames: int) -> Itera
             yield to_grey(frame, max(min(frame.height, frame.width) // _DECODED_SIDE, 1))
     else:
         for jpeg in read_rows(path, first_row, frames, storage):
-            yield simplejpeg.decode_jpeg(jpeg, "GRAY", min_height=_DECODED_SIDE, min_width=_DECODED_SIDE)[..., 0]
+            yield simplejpeg.decode_jpeg(jpeg, "GRAY", min_height=_DECODED_SIDE, min_width=_DECODED_SIDE)[
+                ..., 0
+            ]
 
 
 def _write_thumbnails(job: tuple[str, list[tuple[Blob, int, int]]], blobs: Blobs) -> _FrameThumbnails:

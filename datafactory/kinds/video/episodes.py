@@ -17,22 +17,22 @@ from datafactory.catalog.sources import fail, is_stored, names, skip
 from datafactory.config.video import VideoConfig, frames_a_second
 from datafactory.engine.build import Build
 from datafactory.engine.plan import Estimate
-from datafactory.formatting import some
-from datafactory.storage.blobs import blob_bytes
 from datafactory.engine.records import Record
 from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_by_one
 from datafactory.engine.steps import COMPUTED, REUSED, Output, excerpt
 from datafactory.errors import ConfigError
+from datafactory.formatting import some
 from datafactory.ingest.hashing import fail_rows, source_files
 from datafactory.kinds.common.gathering import work_shown
+from datafactory.kinds.video import tracks
 from datafactory.kinds.video.fragments import CROWDED_SOURCES
 from datafactory.kinds.video.pieces import Piece, Stored, Video, decode_pieces
 from datafactory.kinds.video.survey import WHOLE, Cut, Episode, Survey, find_cuts, survey
-from datafactory.kinds.video import tracks
 from datafactory.media import video as decoding
+from datafactory.media.signals import SIGNALS
 from datafactory.media.video import mp4
 from datafactory.media.video.index import VideoIndex
-from datafactory.media.signals import SIGNALS
+from datafactory.storage.blobs import blob_bytes
 from datafactory.storage.cache import KEY_BYTES
 
 VERSION = (8, decoding.VERSION)
@@ -42,7 +42,15 @@ _MAX_CLASSES = 2**15
 _SURVEY = Stage(
     "Indexing", one_by_one(survey), Survey, "videos", (0.25, 5), ("survey", *VERSION), preparatory=True
 )
-_CUTS = Stage("Finding cuts", one_by_one(find_cuts), list[int], "frames", (2, 30), ("cuts", 1, decoding.VERSION), preparatory=True)
+_CUTS = Stage(
+    "Finding cuts",
+    one_by_one(find_cuts),
+    list[int],
+    "frames",
+    (2, 30),
+    ("cuts", 1, decoding.VERSION),
+    preparatory=True,
+)
 _DECODE = Stage("Decoding", decode_pieces, Stored, "frames", (2, 30), ("frames", *VERSION))
 
 ITEMS = pa.schema(
@@ -72,9 +80,13 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
     sources, surveys, work = survey_videos(build, config, sources, files)
     found_tracks: dict[str, tracks.Track] = {}
     if config.steps:
-        sources, found_tracks["steps"] = tracks.read_steps(build, sources, files, _videos(config, sources, files, surveys))
+        sources, found_tracks["steps"] = tracks.read_steps(
+            build, sources, files, _videos(config, sources, files, surveys)
+        )
     if config.audio:
-        sources, found_tracks["audio"] = tracks.decode_sound(build, sources, _videos(config, sources, files, surveys))
+        sources, found_tracks["audio"] = tracks.decode_sound(
+            build, sources, _videos(config, sources, files, surveys)
+        )
     videos = _videos(config, sources, files, surveys)
     splits = _expected_splits(build, sources, videos, history)
     crowded = len(surveys) >= CROWDED_SOURCES
@@ -103,22 +115,37 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
         for name, kind in _MEASURED.items()
     }
     if config.episodes == "shots":
-        measured["cut_seconds"] = pa.array([each and each.cut_seconds for each in found], pa.list_(pa.float64()))
+        measured["cut_seconds"] = pa.array(
+            [each and each.cut_seconds for each in found], pa.list_(pa.float64())
+        )
     sources = columns.with_columns(sources, **measured)
-    silent = names(sources, np.flatnonzero(columns.equals(sources["has_audio"], False))) if config.audio else []
+    silent = (
+        names(sources, np.flatnonzero(columns.equals(sources["has_audio"], False))) if config.audio else []
+    )
     failures = [
         (name, each)
         for name, own in zip(names(sources, list(damage)), damage.values(), strict=True)
         for each in own
     ]
     return Output(
-        tables={"sources": sources, "items": items} | {name: tracks.as_table(each) for name, each in found_tracks.items()},
+        tables={"sources": sources, "items": items}
+        | {name: tracks.as_table(each) for name, each in found_tracks.items()},
         facts={"noun": "episodes", "crowded": crowded, "failures": failures},
-        blobs=[*columns.distinct(items["blob"]), *(part.blob for each in found_tracks.values() for own in each.values() for part in own)],
-        notes=[f"these have no sound, so they get silence and `has_audio` is false: {some(silent)}"] * bool(silent),
+        blobs=[
+            *columns.distinct(items["blob"]),
+            *(part.blob for each in found_tracks.values() for own in each.values() for part in own),
+        ],
+        notes=[f"these have no sound, so they get silence and `has_audio` is false: {some(silent)}"]
+        * bool(silent),
         shown=_shown(sources, items, failures, work, list(surveys)),
         work=work,
-        has_failures=bool((columns.equals(sources["status"], "failed") & (work > 0)).any()),
+        has_failures=bool(
+            (
+                columns.equals(sources["status"], "failed")
+                & (work > 0)
+                & ~columns.equals(sources["reason_code"], Reason.DAMAGED)
+            ).any()
+        ),
     )
 
 
@@ -148,10 +175,16 @@ def survey_videos(
     work[rows] = np.where(results.computed, COMPUTED, REUSED)
     found = dict(zip(rows.tolist(), results, strict=True))
     if config.episodes == "shots":
-        found |= _with_cuts(build, {row: (*inputs[row], each) for row, each in found.items() if isinstance(each, Survey)})
+        found |= _with_cuts(
+            build, {row: (*inputs[row], each) for row, each in found.items() if isinstance(each, Survey)}
+        )
     failed = {row: each for row, each in found.items() if isinstance(each, Failure)}
     surveys = {row: each for row, each in found.items() if row not in failed}
-    short = {row: _too_short(config, inputs[row][1], each) for row, each in surveys.items() if not _kept(config, inputs[row][1], each)}
+    short = {
+        row: _too_short(config, inputs[row][1], each)
+        for row, each in surveys.items()
+        if not _kept(config, inputs[row][1], each)
+    }
     sources = fail_rows(sources, failed, failed.values(), Reason.UNDECODABLE)
     return skip(sources, list(short), Reason.TOO_SHORT, list(short.values())), surveys, work
 
@@ -164,17 +197,19 @@ def require_int16_labels(name: str, classes: list[str]) -> None:
         )
 
 
-def _expected_splits(
-    build: Build, sources: pa.Table, videos: tracks.Videos, history: Ledger
-) -> np.ndarray:
+def _expected_splits(build: Build, sources: pa.Table, videos: tracks.Videos, history: Ledger) -> np.ndarray:
     """Where each source is likely to go. A mistake in the labels or the splits shows here, before the long wait."""
     config = build.config
     labels = columns.distinct(sources["label"].filter(sources["sha256"].is_valid()))
     require_int16_labels(build.name, history.number(labels))
     frames = np.zeros(len(sources))
-    frames[list(videos)] = [sum(each.frames for each in _kept(config, cut, found)) for _, cut, found in videos.values()]
+    frames[list(videos)] = [
+        sum(each.frames for each in _kept(config, cut, found)) for _, cut, found in videos.values()
+    ]
     units = find_units(sources, history, config.splits)
-    return units.deal(is_stored(units.sources) & (frames > 0), frames, sources["label"], config.splits, config.seed)
+    return units.deal(
+        is_stored(units.sources) & (frames > 0), frames, sources["label"], config.splits, config.seed
+    )
 
 
 def stored_bytes(build: Build, config: VideoConfig, sources: pa.Table, files: pa.Table) -> float:
@@ -183,7 +218,11 @@ def stored_bytes(build: Build, config: VideoConfig, sources: pa.Table, files: pa
     build.planned = more = Estimate()
     try:
         sources, surveys, _ = survey_videos(build, config, sources, files)
-        work = [item for video in _videos(config, sources, files, surveys).values() for item in _pieces(config, *video, None)]
+        work = [
+            item
+            for video in _videos(config, sources, files, surveys).values()
+            for item in _pieces(config, *video, None)
+        ]
         cached = {each.blob for each in build.compute(_DECODE, work) if isinstance(each, Stored)}
     finally:
         build.planned = needs
@@ -196,7 +235,10 @@ def _with_cuts(build: Build, videos: tracks.Videos) -> dict[int, Survey | Failur
         positions = cut.positions(VideoIndex.from_bytes(found.index)).tolist()
         for first in range(positions[0] + 1, positions[-1] + 1, _SHOT_PIECE_FRAMES) if positions else ():
             stop = min(first + _SHOT_PIECE_FRAMES, positions[-1] + 1)
-            job, seconds = (file.path, found.index, first, stop), (stop - first) * (2e-4 + 2e-9 * found.source_pixels)
+            job, seconds = (
+                (file.path, found.index, first, stop),
+                (stop - first) * (2e-4 + 2e-9 * found.source_pixels),
+            )
             work.append((row, WorkItem(_CUTS.key(_hex(file), first, stop), job, seconds, file, stop - first)))
     failed: dict[int, Survey | Failure] = {}
     for (row, _), each in zip(work, build.compute(_CUTS, [item for _, item in work]), strict=True):
@@ -236,7 +278,9 @@ def _inputs(
         yield file, Cut(fps, config.short_edge, frames, start, end)
 
 
-def _videos(config: VideoConfig, sources: pa.Table, files: pa.Table, surveys: Mapping[int, Survey]) -> tracks.Videos:
+def _videos(
+    config: VideoConfig, sources: pa.Table, files: pa.Table, surveys: Mapping[int, Survey]
+) -> tracks.Videos:
     """Those of the surveyed sources that are still stored."""
     rows = np.intersect1d(np.flatnonzero(is_stored(sources)), np.array(list(surveys), np.intp))
     inputs = zip(rows.tolist(), _inputs(config, sources, files, rows), strict=True)
@@ -248,15 +292,27 @@ def _hex(file: SourceFile) -> str:
     return file.sha256.hex()
 
 
-def _pieces(config: VideoConfig, file: SourceFile, cut: Cut, found: Survey, pack: str | None) -> Iterator[WorkItem]:
+def _pieces(
+    config: VideoConfig, file: SourceFile, cut: Cut, found: Survey, pack: str | None
+) -> Iterator[WorkItem]:
     crf = config.mp4_crf if config.storage == "mp4" else None
-    video = Video(file.path, found.index, cut, config.jpeg_quality, config.decoder, crf, found.stored_rate, pack)
+    video = Video(
+        file.path, found.index, cut, config.jpeg_quality, config.decoder, crf, found.stored_rate, pack
+    )
     settings = (cut, config.jpeg_quality, config.decoder) if crf is None else (cut, "mp4", mp4.VERSION, crf)
-    decoded_pixels, pixels = found.source_pixels * max(found.rate / (found.stored_rate or 1), 1), found.height * found.width
+    decoded_pixels, pixels = (
+        found.source_pixels * max(found.rate / (found.stored_rate or 1), 1),
+        found.height * found.width,
+    )
     frame_seconds = 1e-4 + 2e-9 * decoded_pixels + (5e-9 if crf is None else 2.5e-8) * pixels
     runs: list[list[int]] = []  # A piece's episodes follow one another, and only its last may be short.
     for first, frames, *_ in _kept(config, cut, found):
-        if runs and sum(runs[-1]) == first and runs[-1][1] < _PIECE_FRAMES and not runs[-1][1] % cut.episode_frames:
+        if (
+            runs
+            and sum(runs[-1]) == first
+            and runs[-1][1] < _PIECE_FRAMES
+            and not runs[-1][1] % cut.episode_frames
+        ):
             runs[-1][1] += frames
         else:
             runs.append([first, frames])

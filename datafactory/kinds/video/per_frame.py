@@ -63,7 +63,9 @@ def steps(job: tuple[str, str, bytes, Cut], blobs: Blobs) -> PerFrame:
     index = VideoIndex.from_bytes(encoded)
     positions = cut.positions(index)
     try:
-        clock, ticks, values = _read_arrays(path) if name.lower().endswith((".npy", ".npz")) else _read_table(path, name)
+        clock, ticks, values = (
+            _read_arrays(path) if name.lower().endswith((".npy", ".npz")) else _read_table(path, name)
+        )
     except BadInput as error:
         raise BadInput(str(error).replace(path, name)) from None
     if not values:
@@ -112,7 +114,9 @@ def _read_table(path: str, name: str) -> Read:
 def _holds_numbers(cells: pa.ChunkedArray) -> bool:
     """Going by the first cells, so that a stray word among numbers is an error and does not lose the column."""
     first = [str(each).strip() for each in cells.drop_null()[:20].to_pylist()]
-    is_number = [bool(re.fullmatch(r"[-+]?[\d., ]*\d[\d.]*(e[-+]?\d+)?|nan", each, re.I)) for each in first if each]
+    is_number = [
+        bool(re.fullmatch(r"[-+]?[\d., ]*\d[\d.]*(e[-+]?\d+)?|nan", each, re.I)) for each in first if each
+    ]
     return cells.type == pa.bool_() or 2 * sum(is_number) > len(is_number)
 
 
@@ -125,7 +129,11 @@ def _read_arrays(path: str) -> Read:
         raise BadInput(f"{path} is not a NumPy file of numbers, and nothing is unpickled ({error})") from None
     if list(arrays) == ["values"] and arrays["values"].dtype.names:
         arrays = {key: arrays["values"][key] for key in arrays["values"].dtype.names}
-    values = {key: _vectors(path, key, each) for key, each in arrays.items() if each.ndim and each.dtype.kind in "biuf"}
+    values = {
+        key: _vectors(path, key, each)
+        for key, each in arrays.items()
+        if each.ndim and each.dtype.kind in "biuf"
+    }
     if len(lengths := {key: len(each) for key, each in values.items()}) and len(set(lengths.values())) > 1:
         raise BadInput(f"{path} has arrays of different lengths: {lengths}")
     clocks = {
@@ -150,7 +158,9 @@ def _by_time(name: str, ticks: np.ndarray, seconds: np.ndarray, index: VideoInde
     """The nearest row. It may be a row or a frame away at the table's ends, and further where a few were missed."""
     order = np.argsort(ticks, kind="stable")
     ticks = ticks[order]
-    step = max(float(np.median(np.diff(np.unique(ticks)))) if ticks[0] < ticks[-1] else 0, 1 / (index.rate or np.inf))
+    step = max(
+        float(np.median(np.diff(np.unique(ticks)))) if ticks[0] < ticks[-1] else 0, 1 / (index.rate or np.inf)
+    )
     nearest = np.searchsorted((ticks[:-1] + ticks[1:]) / 2, seconds)
     is_inside = (ticks[0] <= seconds) & (seconds <= ticks[-1])
     is_near = np.abs(ticks[nearest] - seconds) <= np.where(is_inside, _MOST_MISSED_ROWS, 1.01) * step
@@ -162,7 +172,9 @@ def _by_time(name: str, ticks: np.ndarray, seconds: np.ndarray, index: VideoInde
     return order[nearest]
 
 
-def _by_frame(name: str, ticks: np.ndarray, positions: np.ndarray, frames: int, is_numbered: bool) -> np.ndarray:
+def _by_frame(
+    name: str, ticks: np.ndarray, positions: np.ndarray, frames: int, is_numbered: bool
+) -> np.ndarray:
     """Rows that are not numbered must be as many as the frames, give or take the last, or they may be at any rate."""
     lengths = f"it has {len(ticks):,} rows, and the video {frames:,} frames"
     if not is_numbered and abs(len(ticks) - frames) > 1:
@@ -173,7 +185,9 @@ def _by_frame(name: str, ticks: np.ndarray, positions: np.ndarray, frames: int, 
     order = np.argsort(ticks)
     rows = order[np.searchsorted(ticks[order], positions).clip(max=len(ticks) - 1)]
     if (missing := ticks[rows] != positions).any():
-        raise BadInput(f"{name} has no row for frame {positions[missing.argmax()]:,}, counted from 0: {lengths}")
+        raise BadInput(
+            f"{name} has no row for frame {positions[missing.argmax()]:,}, counted from 0: {lengths}"
+        )
     return rows
 
 

@@ -105,7 +105,15 @@ def _frames(run: list[Piece], meter: Meter) -> Iterator[Any]:
     index, short_edge = VideoIndex.from_bytes(video.index), video.cut.short_edge
     positions = video.cut.positions(index)[run[0].first_frame : run[-1].first_frame + run[-1].frames]
     if video.mp4_crf is None:
-        yield from encode_jpegs(video.path, index, positions, short_edge=short_edge, quality=video.jpeg_quality, decoder=video.decoder, on_grey=meter.add)
+        yield from encode_jpegs(
+            video.path,
+            index,
+            positions,
+            short_edge=short_edge,
+            quality=video.jpeg_quality,
+            decoder=video.decoder,
+            on_grey=meter.add,
+        )
     else:
         yield from scaled_planes(video.path, index, positions, stored_size(index, short_edge), meter.add)
 
@@ -118,7 +126,9 @@ def _store(piece: Piece, frames: Iterator[Any], meter: Meter, file: FrameFile, b
         if video.mp4_crf is None:
             for jpeg in whole:
                 file.add(jpeg)
-        elif (content := encode_mp4(whole, video.stored_rate, video.mp4_crf, blobs.draft(".mp4"))) and not damage:
+        elif (
+            content := encode_mp4(whole, video.stored_rate, video.mp4_crf, blobs.draft(".mp4"))
+        ) and not damage:
             file.add(content)
         episodes.append(Rows(first_row, stop - first, next(iter(damage), None), meter.finish()))
     return episodes

@@ -43,7 +43,9 @@ class Cut(msgspec.Struct, frozen=True, array_like=True):
     def firsts(self, frames: int, shot_starts: Sequence[int] = ()) -> list[int]:
         """The first frame of each episode, counted among the selected ones. The last of a shot has what is left."""
         shots = pairwise([0, *shot_starts, frames])
-        return [first for start, end in shots for first in range(start, end, self.episode_frames or frames or 1)]
+        return [
+            first for start, end in shots for first in range(start, end, self.episode_frames or frames or 1)
+        ]
 
 
 class Episode(NamedTuple):
@@ -77,7 +79,9 @@ class Survey(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def with_cuts(self, cut: Cut, index: VideoIndex, cuts: Sequence[int]) -> "Survey":
         """With episodes that start again at each of these positions."""
         positions = cut.positions(index)
-        starts = [at for at in np.unique(np.searchsorted(positions, cuts)).tolist() if 0 < at < len(positions)]
+        starts = [
+            at for at in np.unique(np.searchsorted(positions, cuts)).tolist() if 0 < at < len(positions)
+        ]
         spans = _spans(index.seconds[positions], cut, self.stored_rate, starts)
         seconds = index.seconds[list(cuts)].round(6).tolist()
         return msgspec.structs.replace(
@@ -117,11 +121,15 @@ def find_cuts(job: tuple[str, bytes, int, int], _: Blobs) -> list[int]:
     index = VideoIndex.from_bytes(encoded)
     positions = np.arange(max(first - _SHOT_CONTEXT_FRAMES, 0), min(stop + _SHOT_CONTEXT_FRAMES, len(index)))
     half, shown, pictures = _SHOT_SIDE // 2, [], []
-    for position, planes in zip(positions, scaled_planes(path, index, positions, (_SHOT_SIDE,) * 2), strict=True):
+    for position, planes in zip(
+        positions, scaled_planes(path, index, positions, (_SHOT_SIDE,) * 2), strict=True
+    ):
         beat()
         if not isinstance(planes, Damaged):
             shown.append(position)
-            pictures.append([planes.luma.reshape(half, 2, half, 2).mean(axis=(1, 3)), planes.blue, planes.red])
+            pictures.append(
+                [planes.luma.reshape(half, 2, half, 2).mean(axis=(1, 3)), planes.blue, planes.red]
+            )
     if not pictures:
         return []
     starts = np.array(shown[1:])[signals.cuts(np.array(pictures, np.float32))]

@@ -48,7 +48,11 @@ def encode_jpegs(
 
 
 def scaled_planes(
-    path: str | os.PathLike[str], index: VideoIndex, positions: np.ndarray, size: tuple[int, int], on_grey: Callable[[np.ndarray], object] = lambda _: None
+    path: str | os.PathLike[str],
+    index: VideoIndex,
+    positions: np.ndarray,
+    size: tuple[int, int],
+    on_grey: Callable[[np.ndarray], object] = lambda _: None,
 ) -> Iterator[Planes | Damaged]:
     """Each frame as it is about to be compressed. `on_grey` is shown its luma first."""
     renderer = Renderer(index, size)

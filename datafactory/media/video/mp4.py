@@ -46,7 +46,9 @@ def encode_mp4(frames: Iterable[Planes], fps: float, crf: int, draft: Path) -> b
     size = first.luma.shape
     height, width = (side + side % 2 for side in size)
     try:
-        with av.open(str(draft), "w", "mp4", container_options={"movflags": "+faststart", "fflags": "+bitexact"}) as file:
+        with av.open(
+            str(draft), "w", "mp4", container_options={"movflags": "+faststart", "fflags": "+bitexact"}
+        ) as file:
             rate = Fraction(fps or 1).limit_denominator(1001)
             stream = file.add_stream("libx264", rate, _X264 | {"crf": str(crf)})
             codec = stream.codec_context
@@ -116,7 +118,9 @@ class Mp4Index:
         """What a decoder needs for these frames, each with its frame. Nothing past a group's last is read."""
         wanted = self.packet_of_frame[np.asarray(frames)]
         lasts: dict[int, int] = {}
-        for key, packet in zip(self.keys[self.keys.searchsorted(wanted, "right") - 1].tolist(), wanted.tolist(), strict=True):
+        for key, packet in zip(
+            self.keys[self.keys.searchsorted(wanted, "right") - 1].tolist(), wanted.tolist(), strict=True
+        ):
             lasts[key] = max(packet, lasts.get(key, 0))
         runs: list[list[int]] = []  # Neighbouring groups share one read.
         for key in sorted(lasts):
@@ -142,7 +146,9 @@ class Mp4Index:
         decoder, decoded = _decoder(os.getpid(), threading.get_ident(), self.codec_setup), {}
         try:
             for frame, content in packets:
-                packet = av.Packet(len(content))  # A decoder may read past the end, so it needs its own padding.
+                packet = av.Packet(
+                    len(content)
+                )  # A decoder may read past the end, so it needs its own padding.
                 packet.update(content)
                 packet.pts = frame
                 decoded.update((each.pts, each) for each in decoder.decode(packet))
