@@ -56,7 +56,7 @@ class VideoConfig(CuratedConfig):
             1 if settings.get("episodes") == "whole" else settings.get("episode_frames", 128)
         )
     )
-    """The shortest episode to keep. Follows `episode_frames`, or is 1 for whole ones; lower it to keep short clips and tails."""
+    """The shortest episode to keep: `episode_frames`, or 1 for whole ones. Lower it to keep short clips and tails."""
     audio: Annotated[Whole, Field(ge=1000, le=192_000)] | None = None
     """A sample rate, such as 16000, at which to keep each episode's sound."""
     steps: Annotated[Text, AfterValidator(_steps_template)] | None = None

@@ -13,44 +13,35 @@ from datafactory.catalog.identical import skip_identical
 from datafactory.catalog.ledger import Ledger
 from datafactory.catalog.placement import find_units
 from datafactory.catalog.reasons import Reason
-from datafactory.catalog.sources import fail, is_stored, names, skip
-from datafactory.config.video import VideoConfig, frames_a_second
+from datafactory.catalog.sources import fail, is_stored, names
+from datafactory.config.video import VideoConfig
 from datafactory.engine.build import Build
 from datafactory.engine.plan import Estimate
 from datafactory.engine.records import Record
-from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem, one_by_one
-from datafactory.engine.steps import COMPUTED, REUSED, Output, excerpt
+from datafactory.engine.stages import Failure, SourceFile, Stage, WorkItem
+from datafactory.engine.steps import COMPUTED, Output, excerpt
 from datafactory.errors import ConfigError
 from datafactory.formatting import some
-from datafactory.ingest.hashing import fail_rows, source_files
+from datafactory.ingest.hashing import fail_rows
 from datafactory.kinds.common.gathering import work_shown
 from datafactory.kinds.video import tracks
 from datafactory.kinds.video.fragments import CROWDED_SOURCES
 from datafactory.kinds.video.pieces import Piece, Stored, Video, decode_pieces
-from datafactory.kinds.video.survey import WHOLE, Cut, Episode, Survey, find_cuts, survey
-from datafactory.media import video as decoding
+from datafactory.kinds.video.survey import Cut, Episode, Survey
+from datafactory.kinds.video.surveying import (
+    VERSION,
+    content_key,
+    kept_episodes,
+    stored_videos,
+    survey_videos,
+)
 from datafactory.media.signals import SIGNALS
 from datafactory.media.video import mp4
-from datafactory.media.video.index import VideoIndex
 from datafactory.storage.blobs import blob_bytes
 from datafactory.storage.cache import KEY_BYTES
 
-VERSION = (8, decoding.VERSION)
 _PIECE_FRAMES = 128
-_SHOT_PIECE_FRAMES = 1024
 _MAX_CLASSES = 2**15
-_SURVEY = Stage(
-    "Indexing", one_by_one(survey), Survey, "videos", (0.25, 5), ("survey", *VERSION), preparatory=True
-)
-_CUTS = Stage(
-    "Finding cuts",
-    one_by_one(find_cuts),
-    list[int],
-    "frames",
-    (2, 30),
-    ("cuts", 1, decoding.VERSION),
-    preparatory=True,
-)
 _DECODE = Stage("Decoding", decode_pieces, Stored, "frames", (2, 30), ("frames", *VERSION))
 
 ITEMS = pa.schema(
@@ -81,13 +72,13 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
     found_tracks: dict[str, tracks.Track] = {}
     if config.steps:
         sources, found_tracks["steps"] = tracks.read_steps(
-            build, sources, files, _videos(config, sources, files, surveys)
+            build, sources, files, stored_videos(config, sources, files, surveys)
         )
     if config.audio:
         sources, found_tracks["audio"] = tracks.decode_sound(
-            build, sources, _videos(config, sources, files, surveys)
+            build, sources, stored_videos(config, sources, files, surveys)
         )
-    videos = _videos(config, sources, files, surveys)
+    videos = stored_videos(config, sources, files, surveys)
     splits = _expected_splits(build, sources, videos, history)
     crowded = len(surveys) >= CROWDED_SOURCES
     pieces = _decode(build, videos, splits if crowded else None, work)
@@ -102,7 +93,7 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
     episodes: list[tuple[Any, ...]] = []
     damage: dict[int, list[str]] = {}
     for row in sorted(pieces.keys() - failed):
-        for episode in _episodes(row, surveys[row], _kept(config, *videos[row][1:]), pieces[row]):
+        for episode in _episodes(row, surveys[row], kept_episodes(config, *videos[row][1:]), pieces[row]):
             if isinstance(episode, str):
                 damage.setdefault(row, []).append(episode)
             else:
@@ -152,41 +143,7 @@ def decode_episodes(build: Build, gathered: Record) -> Output:
 def decode_early(build: Build, sources: pa.Table, files: pa.Table) -> None:
     """Fill the cache while other videos download. The verdicts on these sources come later."""
     sources, surveys, work = survey_videos(build, build.config, sources, files)
-    _decode(build, _videos(build.config, sources, files, surveys), None, work)
-
-
-def survey_videos(
-    build: Build, config: VideoConfig, sources: pa.Table, files: pa.Table
-) -> tuple[pa.Table, dict[int, Survey], np.ndarray]:
-    """Index the stored sources. Those that cannot be read fail, and those that are too short are skipped.
-
-    Returns the sources, the survey of each row that could be read, and `Output.work`.
-    """
-    rows = np.flatnonzero(is_stored(sources) & ~tracks.is_step_file(sources, config))
-    inputs = dict(zip(rows.tolist(), _inputs(config, sources, files, rows), strict=True))
-    results = build.compute(
-        _SURVEY,
-        [
-            WorkItem(_SURVEY.key(_hex(file), cut), (file.path, cut), 0.002 + file.size_bytes / 5e8, file)
-            for file, cut in inputs.values()
-        ],
-    )
-    work = np.zeros(len(sources), np.uint8)
-    work[rows] = np.where(results.computed, COMPUTED, REUSED)
-    found = dict(zip(rows.tolist(), results, strict=True))
-    if config.episodes == "shots":
-        found |= _with_cuts(
-            build, {row: (*inputs[row], each) for row, each in found.items() if isinstance(each, Survey)}
-        )
-    failed = {row: each for row, each in found.items() if isinstance(each, Failure)}
-    surveys = {row: each for row, each in found.items() if row not in failed}
-    short = {
-        row: _too_short(config, inputs[row][1], each)
-        for row, each in surveys.items()
-        if not _kept(config, inputs[row][1], each)
-    }
-    sources = fail_rows(sources, failed, failed.values(), Reason.UNDECODABLE)
-    return skip(sources, list(short), Reason.TOO_SHORT, list(short.values())), surveys, work
+    _decode(build, stored_videos(build.config, sources, files, surveys), None, work)
 
 
 def require_int16_labels(name: str, classes: list[str]) -> None:
@@ -204,7 +161,7 @@ def _expected_splits(build: Build, sources: pa.Table, videos: tracks.Videos, his
     require_int16_labels(build.name, history.number(labels))
     frames = np.zeros(len(sources))
     frames[list(videos)] = [
-        sum(each.frames for each in _kept(config, cut, found)) for _, cut, found in videos.values()
+        sum(each.frames for each in kept_episodes(config, cut, found)) for _, cut, found in videos.values()
     ]
     units = find_units(sources, history, config.splits)
     return units.deal(
@@ -220,36 +177,13 @@ def stored_bytes(build: Build, config: VideoConfig, sources: pa.Table, files: pa
         sources, surveys, _ = survey_videos(build, config, sources, files)
         work = [
             item
-            for video in _videos(config, sources, files, surveys).values()
+            for video in stored_videos(config, sources, files, surveys).values()
             for item in _pieces(config, *video, None)
         ]
         cached = {each.blob for each in build.compute(_DECODE, work) if isinstance(each, Stored)}
     finally:
         build.planned = needs
     return more.disk_bytes + sum(map(blob_bytes, cached))
-
-
-def _with_cuts(build: Build, videos: tracks.Videos) -> dict[int, Survey | Failure]:
-    work, cuts = [], {row: list[int]() for row in videos}
-    for row, (file, cut, found) in videos.items():
-        positions = cut.positions(VideoIndex.from_bytes(found.index)).tolist()
-        for first in range(positions[0] + 1, positions[-1] + 1, _SHOT_PIECE_FRAMES) if positions else ():
-            stop = min(first + _SHOT_PIECE_FRAMES, positions[-1] + 1)
-            job, seconds = (
-                (file.path, found.index, first, stop),
-                (stop - first) * (2e-4 + 2e-9 * found.source_pixels),
-            )
-            work.append((row, WorkItem(_CUTS.key(_hex(file), first, stop), job, seconds, file, stop - first)))
-    failed: dict[int, Survey | Failure] = {}
-    for (row, _), each in zip(work, build.compute(_CUTS, [item for _, item in work]), strict=True):
-        if isinstance(each, Failure):
-            failed[row] = each
-        else:
-            cuts[row] += each
-    return {
-        row: failed.get(row) or found.with_cuts(cut, VideoIndex.from_bytes(found.index), cuts[row])
-        for row, (_, cut, found) in videos.items()
-    }
 
 
 def _decode(
@@ -269,29 +203,6 @@ def _decode(
     return pieces
 
 
-def _inputs(
-    config: VideoConfig, sources: pa.Table, files: pa.Table, rows: columns.Rows
-) -> Iterator[tuple[SourceFile, Cut]]:
-    spans = (sources[name].take(rows).to_pylist() for name in ("start_seconds", "end_seconds"))
-    fps, frames = frames_a_second(config.fps), WHOLE if config.episodes == "whole" else config.episode_frames
-    for file, start, end in zip(source_files(files, rows, sources["sha256"]), *spans, strict=True):
-        yield file, Cut(fps, config.short_edge, frames, start, end)
-
-
-def _videos(
-    config: VideoConfig, sources: pa.Table, files: pa.Table, surveys: Mapping[int, Survey]
-) -> tracks.Videos:
-    """Those of the surveyed sources that are still stored."""
-    rows = np.intersect1d(np.flatnonzero(is_stored(sources)), np.array(list(surveys), np.intp))
-    inputs = zip(rows.tolist(), _inputs(config, sources, files, rows), strict=True)
-    return {row: (file, cut, surveys[row]) for row, (file, cut) in inputs}
-
-
-def _hex(file: SourceFile) -> str:
-    assert file.sha256
-    return file.sha256.hex()
-
-
 def _pieces(
     config: VideoConfig, file: SourceFile, cut: Cut, found: Survey, pack: str | None
 ) -> Iterator[WorkItem]:
@@ -306,7 +217,7 @@ def _pieces(
     )
     frame_seconds = 1e-4 + 2e-9 * decoded_pixels + (5e-9 if crf is None else 2.5e-8) * pixels
     runs: list[list[int]] = []  # A piece's episodes follow one another, and only its last may be short.
-    for first, frames, *_ in _kept(config, cut, found):
+    for first, frames, *_ in kept_episodes(config, cut, found):
         if (
             runs
             and sum(runs[-1]) == first
@@ -318,7 +229,7 @@ def _pieces(
             runs.append([first, frames])
     for first, frames in runs:
         yield WorkItem(
-            key=_DECODE.key(_hex(file), settings, first, frames),
+            key=_DECODE.key(content_key(file), settings, first, frames),
             payload=Piece(video, first, frames),
             seconds=0.002 + frames * frame_seconds,
             file=file,
@@ -357,20 +268,6 @@ def _account_for_damage(
     )
     lost = [row for row in damage if not whole[row]]
     return fail(sources, lost, Reason.DAMAGED, [reasons[row] for row in lost])
-
-
-def _kept(config: VideoConfig, cut: Cut, found: Survey) -> list[Episode]:
-    return found.episodes(cut, config.min_episode_frames)
-
-
-def _too_short(config: VideoConfig, cut: Cut, found: Survey) -> str:
-    if not found.frames:
-        return f"too short to give a frame at fps: {cut.fps:g}; a higher fps would keep it"
-    frames = max(each.frames for each in found.episodes(cut, 1))
-    return (
-        f"too short: {'its longest shot' if found.shot_starts else 'it'} gives {frames} frames and an episode needs "
-        f"{config.min_episode_frames}; `min_episode_frames: {frames}` would keep it"
-    )
 
 
 def _shown(
