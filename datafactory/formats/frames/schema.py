@@ -21,7 +21,8 @@ MP4_SCHEMA = pa.schema(
 PLACES = pa.schema({"video_file": pa.string(), "video_offset": pa.int64(), "video_bytes": pa.int64()})
 """The columns of `episodes.parquet` that say where an episode's MP4 lies in the table's `data` folder."""
 SCHEMAS = {"jpeg": SCHEMA, "mp4": MP4_SCHEMA}
-"""By the setting `storage`."""
+FORMATS = {"jpeg": "frames", "mp4": "mp4"}
+"""Each by the setting `storage`."""
 
 
 def storage_of(schema: pa.Schema) -> str:

@@ -36,7 +36,7 @@ from datafactory.kinds.sequences.files import FOLDS, TABLE_SUFFIXES, file_settin
 from datafactory.kinds.sequences.folds import read_folds
 from datafactory.kinds.sequences.segments import LABELS, Dropped
 from datafactory.kinds.sequences.tasks import Index, IndexTask
-from datafactory.kinds.video.episodes import survey_videos
+from datafactory.kinds.video.surveying import survey_videos
 from datafactory.storage.files import sha256_of
 from datafactory.urls import public_url
 

@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import simplejpeg
 
+from datafactory.catalog.columns import equals
 from datafactory.config import Project
+from datafactory.config.video import frames_a_second
 from datafactory.dataset import Dataset, Split
 from datafactory.errors import ConfigError
 from datafactory.formats.checks import AuditFailed
-from datafactory.formats.frames.schema import EPISODES
+from datafactory.formats.frames.schema import EPISODES, SCHEMA, storage_of
 from datafactory.formatting import some
+from datafactory.kinds.video.published import reader
 from datafactory.media.video.index import VideoIndex
 from datafactory.media.video.selection import select_frames
 from datafactory.report.contents import Details
@@ -81,7 +85,7 @@ def _rows(
     for video_id, own in groupby(segments, lambda segment: segment[1]):
         sha256, encoded = videos[video_id]
         index, episodes = VideoIndex.from_bytes(encoded), by_content[sha256]
-        stored = index.seconds[select_frames(index, receipt.settings["fps"]).positions]
+        stored = index.seconds[select_frames(index, frames_a_second(receipt.settings["fps"])).positions]
         opens, closes = np.reshape([episode[:2] for episode in episodes], (-1, 2)).T
         for key, _, start, end in own:
             for at in np.flatnonzero((opens < end - ROUNDING_SECONDS) & (closes > start + ROUNDING_SECONDS)):
@@ -104,7 +108,8 @@ def read_frames(
     """A segment's rows of the video dataset's Lance table, with their time as `seconds`.
 
     `dataset` is the published folder of the sequences. Give a word's start and end for that word's frames.
-    The frames come from the version of the video dataset that this one was built on.
+    The frames come from the version of the video dataset that this one was built on. Those of MP4
+    files are decoded, and given as JPEGs in the same six columns.
     """
     pinned = Split(dataset, version)
     folder = pinned.path
@@ -125,8 +130,24 @@ def read_frames(
     seconds = sorted(rows)
     frames = Split(root_of(folder) / runs[0]["dataset"] / f"{runs[0]['split']}.lance", runs[0]["version"])
     table = open_table(frames.path, frames.lance_version)
-    found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
+    if storage_of(table.schema) == "mp4" and frames.dataset:
+        found = _as_jpeg_rows(frames.dataset, runs[0]["split"], [rows[each] for each in seconds])
+    else:
+        found = table.take([rows[each] for each in seconds]) if rows else table.schema.empty_table()
     return found.append_column("seconds", pa.array(seconds, pa.float64()))
+
+
+def _as_jpeg_rows(videos: Dataset, split: str, rows: list[int]) -> pa.Table:
+    episodes = videos.items.filter(equals(videos.items["split"], split))
+    firsts, found = episodes["first_row"].to_numpy(), []
+    for number, own in groupby(rows, lambda row: int(firsts.searchsorted(row, "right")) - 1):
+        (item,) = episodes.slice(number, 1).to_pylist()
+        steps = [row - item["first_row"] for row in own]
+        for step, frame in zip(steps, reader(videos, split).frames(item, steps), strict=True):
+            found.append(
+                item | {"step_idx": step, "frame": simplejpeg.encode_jpeg(np.ascontiguousarray(frame), 95)}
+            )
+    return pa.Table.from_pylist(found, SCHEMA)
 
 
 def versions_pointed_into(project: Project) -> set[tuple[str, int]]:
