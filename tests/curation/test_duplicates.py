@@ -66,6 +66,12 @@ def test_of_near_copies_in_ready_made_splits_the_training_one_is_left_out(lab):
     assert "near-duplicate of photos/val/x/c.jpg in 'val'" in reason
 
 
+def test_copies_are_found_among_mp4_files_too(lab):
+    videos(lab, a=pan(0), cropped=[*map(cropped, pan(0))], other=pan(1))
+    lab.configure(**VIDEO, storage="mp4").build()
+    assert groups(lab) == [["a", "cropped"]]
+
+
 def test_edited_and_trimmed_videos_form_one_group_that_the_audit_covers(lab):
     original = pan(0, 96)
     videos(lab, a=original, trimmed=original[27:70], other=pan(1, 96), third=pan(2, 96))

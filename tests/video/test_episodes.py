@@ -21,7 +21,7 @@ def numbers(frames):
 
 
 def test_whole_episodes_at_the_native_rate_hold_every_frame_of_each_span(lab):
-    lab.add("a.mp4", 150), lab.add("b.mkv", seconds=[0, 0.1, 0.15, 0.9, 1])
+    lab.add("a.mp4", 150), lab.add("b.mkv", seconds=(0, 0.1, 0.15, 0.9, 1))
     (lab.folder / "list.csv").write_text(
         "path,start,end\nvideos/a.mp4,,\nvideos/a.mp4,1,1.1\nvideos/b.mkv,,\n"
     )
@@ -40,7 +40,7 @@ def test_no_episode_crosses_a_cut_and_the_cuts_are_published(lab, monkeypatch):
         stream = file.add_stream("libx264", 30, {"preset": "ultrafast"})
         stream.codec_context.width, stream.codec_context.height = 128, 72
         for shot, length in enumerate([42, 7, 70]):
-            picture = np.asarray(scene(shot))
+            picture = np.asarray(scene(shot).convert("RGB"))
             for step in range(length):
                 pan = np.ascontiguousarray(picture[:72, step : step + 128])
                 flash = np.uint8(90 * (shot == 2 and step == 30))

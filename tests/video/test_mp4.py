@@ -98,7 +98,7 @@ def test_a_crop_is_the_same_box_as_of_jpegs(built):
     assert np.array_equal(sample["frame"].permute(0, 2, 3, 1), whole[18:22, :, 27:98])
 
 
-def test_damaged_episodes_are_left_out_of_shared_files_and_copies_are_found(lab, monkeypatch):
+def test_damaged_episodes_are_left_out_of_shared_files(lab, monkeypatch):
     monkeypatch.setattr("datafactory.kinds.video.episodes.CROWDED_SOURCES", 2)
     damage(lab.add("a.mp4", 96, gop=16), 40), lab.add("b.mp4", 64, first=500), lab.add("c.mp4", first=900)
     lab.configure(storage="mp4", max_failed=1).build()
@@ -106,10 +106,6 @@ def test_damaged_episodes_are_left_out_of_shared_files_and_copies_are_found(lab,
     walks = df.open(lab.out)
     firsts = [read_number(walks.read(id)[0]) for id in walks.items["id"].to_pylist()]
     assert firsts == [0, 16, 48, 64, 80, 900, 916] and walks.items["video_file"].null_count == 0
-
-    lab.add("again.mp4", 64, first=500, seed=1), lab.add("small.mp4", 64, first=500, seed=1, size=(96, 54))
-    lab.configure(storage="mp4", sources=["videos/again.mp4", "videos/small.mp4"], duplicates="group").build()
-    assert lab.parquet("sources").duplicate_of.count() == 1
 
 
 def test_a_damaged_file_fails_the_audit_and_is_named_by_the_loader(built, tmp_path):

@@ -58,7 +58,7 @@ def test_each_frame_gets_its_own_row(lab, form):
 
 def test_times_follow_the_real_clock_of_a_video_whose_rate_varies(lab):
     seconds = np.cumsum([0] + [0.07, 0.07, 0.3] * 6)
-    lab.add("a.mkv", seconds=seconds)
+    lab.add("a.mkv", seconds=tuple(seconds))
     pd.DataFrame({"t": np.arange(300) / 100, "x": np.arange(300)}).to_csv(
         lab.folder / "videos/a.csv", index=False
     )

@@ -1,5 +1,6 @@
 """The cached stages that extract a modality from every video."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 from datafactory.catalog.reasons import Reason
 from datafactory.catalog.sources import is_stored
 from datafactory.config.extraction import Acoustic, Custom, Visual, Words
+from datafactory.config.video import frames_a_second
 from datafactory.engine.build import NOT_COMPUTED, Build, Results
 from datafactory.engine.functions import UserFunction
 from datafactory.engine.progress import downloading
@@ -178,13 +180,14 @@ class Extraction:
         if not (model := self._model(visual.model, self._videos)):
             return {}
         stored = self._build.project.datasets[visual.dataset].model_dump(include={"fps", "short_edge"})
-        fps, short_edge = visual.fps or stored["fps"], max(stored["short_edge"], 384)
+        fps, short_edge = frames_a_second(visual.fps or stored["fps"]), max(stored["short_edge"], 384)
+        rate = fps if fps < math.inf else 30  # For guessing the time and the disk.
 
         def items(video: Video) -> Iterator[WorkItem]:
             for _, clip in video.pieces(PIECE_SECONDS):
                 task = partial(tasks.visual, clip, model, fps, short_edge)
                 yield _item(
-                    video, clip, task, ("visual", model.content, fps, short_edge), fps / 10, fps * 4000
+                    video, clip, task, ("visual", model.content, fps, short_edge), rate / 10, rate * 4000
                 )
 
         return self._each_video(name, "Embedding frames", self._videos, items, visual.gpus)
