@@ -249,7 +249,7 @@ def main() -> None:
     full = compare("full frames", RecipeClips(table), ClipDataset(table), at_least=2)
     report("largest difference from Pillow's pixels", largest_pixel_difference(table), "levels", at_most=1)
     cropping = RecipeClips(table, v2.RandomResizedCrop(224))
-    compare("224 random resized crop", cropping, ClipDataset(table, size=224, crop="random"), at_least=2.5)
+    compare("224 random resized crop", cropping, ClipDataset(table, size=224, crop="random"), at_least=3.5)
     mixture = MixtureDataset([ClipDataset(table), ClipDataset(table)], [3, 1])
     report("full frames: MixtureDataset of two tables", clips_per_second(mixture, 36), "clips/s")
     for library in ("torchcodec", "decord"):

@@ -15,11 +15,13 @@ import lance
 from benchmarks import harness
 from benchmarks.harness import report
 from benchmarks.video_inputs import Footage, folder_of, short_clips
+from benchmarks.video_peers import EPISODE_FRAMES
 
 H264 = [Footage(rate=60), Footage(rate=30)]
 SMALL = Footage(height=180, megabits=0.25)
 # Each case's footage, and its share of --minutes.
 FORMATS = {
+    "detailed": (Footage(clips=("camera_pan_17s_360p.mp4",)), 1),
     "vp9": (Footage("vp9", megabits=2.5, seconds=20), 0.3),
     "av1": (Footage("av1", megabits=2, seconds=20), 0.3),
     "1080p": (Footage(height=1080, megabits=8, seconds=20), 0.2),
@@ -44,6 +46,7 @@ def time_peer(peer, videos, frames):
         if peer != "decoding":
             table = Path(out) / "train.lance"
             made = lance.dataset(table).count_rows() if peer == "recipe" else len(list(Path(out).iterdir()))
+            made *= EPISODE_FRAMES if peer == "ffmpeg_mp4" else 1
             if made != frames:
                 sys.exit(f"{peer} made {made} frames and datafactory {frames}, so they cannot be compared")
     return seconds
@@ -118,7 +121,7 @@ def main():
             peers = [
                 peer for peer in arguments.peers if (case, peer) != ("av1", "recipe")
             ]  # decord has no AV1.
-            compare(case, folder_of(case, [footage], arguments.minutes * share), peers)
+            compare(case, folder_of(case, [footage], arguments.minutes * share), peers, case == "detailed")
 
 
 if __name__ == "__main__":

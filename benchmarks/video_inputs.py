@@ -29,6 +29,7 @@ class Footage:
     rate: int = 30
     megabits: float = 4
     seconds: int = 60
+    clips: tuple[str, ...] = CLIPS
 
 
 def ffmpeg(*words):
@@ -47,16 +48,17 @@ def make_once(path: Path, *words) -> Path:
 def encoded(footage: Footage) -> Path:
     """An equal share of each clip, a keyframe every 5 s. Frames are retimed, so none repeats its neighbour."""
     inputs, chains = [], []
-    for number, clip in enumerate(CLIPS):
+    for number, clip in enumerate(footage.clips):
         inputs += ["-stream_loop", -1, "-noautorotate", "-i", harness.corpus() / "media/video" / clip]
         chains.append(
-            f"[{number}:v:0]trim=end_frame={footage.seconds * footage.rate // len(CLIPS)},setpts=N/30/TB,"
+            f"[{number}:v:0]trim=end_frame={footage.seconds * footage.rate // len(footage.clips)},setpts=N/30/TB,"
             f"scale={footage.height * 16 // 9}:{footage.height}:out_color_matrix=bt709,setsar=1[{number}v]"
         )
-    joined = "".join(f"[{number}v]" for number in range(len(CLIPS)))
-    graph = ";".join([*chains, f"{joined}concat={len(CLIPS)},settb=1/{footage.rate},setpts=N"])
+    joined = "".join(f"[{number}v]" for number in range(len(footage.clips)))
+    graph = ";".join([*chains, f"{joined}concat={len(footage.clips)},settb=1/{footage.rate},setpts=N"])
     return make_once(
-        FOLDER / f"{footage.codec}_{footage.height}p{footage.rate}_{footage.seconds}s.mp4",
+        FOLDER
+        / f"{footage.codec}_{footage.height}p{footage.rate}_{footage.seconds}s_{len(footage.clips)}.mp4",
         *inputs,
         *("-filter_complex", graph, "-an", "-map_metadata", -1, "-r", footage.rate, "-pix_fmt", "yuv420p"),
         *(

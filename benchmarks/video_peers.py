@@ -4,7 +4,7 @@ import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -57,20 +57,44 @@ def recipe(videos, out):
         lance.write_dataset(episodes(pool), out / "train.lance", schema=schema)
 
 
-def ffmpeg(videos, out):
-    """The same frames as JPEG files of about the same size, several videos at once, in JPEG's colours."""
+def ffmpeg(videos, out, as_mp4=False):
+    """The same frames in JPEG's colours, several videos at once: as JPEG files of about the same size, or as an MP4
+    file for each episode, with the same settings of x264."""
 
     def convert(path):
         import av
+
+        from datafactory.media.video.mp4 import X264
 
         with av.open(str(path)) as container:
             track = container.streams.video[0]
             stride = round(track.average_rate / FPS)
             frames = track.frames // stride // EPISODE_FRAMES * EPISODE_FRAMES
-        scale = f"scale=-1:{SHORT_EDGE}:flags=bilinear:out_color_matrix=bt601:out_range=pc,format=yuvj420p"
+        scale = f"scale=-{1 + as_mp4}:{SHORT_EDGE}:flags=bilinear:out_color_matrix=bt601:out_range=pc,format=yuvj420p"
         words = ["-threads", CORES if len(videos) <= CORES else 1, "-i", path, "-frames:v", frames]
-        words += ["-vf", f"select='not(mod(n,{stride}))',{scale}", "-vsync", 0, "-q:v", 2]
-        words += [out / f"{path.stem}_%06d.jpg"]
+        words += ["-vf", f"select='not(mod(n,{stride}))',{scale}"]
+        if as_mp4:
+            edges = ",".join(map(str, range(EPISODE_FRAMES, frames + 1, EPISODE_FRAMES)))
+            words += [
+                "-r",
+                FPS,
+                "-c:v",
+                "libx264",
+                "-crf",
+                20,
+                *(each for key, value in X264.items() for each in (f"-{key}", value)),
+            ]
+            words += [
+                "-f",
+                "segment",
+                "-segment_frames",
+                edges,
+                "-reset_timestamps",
+                1,
+                out / f"{path.stem}_%06d.mp4",
+            ]
+        else:
+            words += ["-vsync", 0, "-q:v", 2, out / f"{path.stem}_%06d.jpg"]
         subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *map(str, words)], check=True)
 
     with ThreadPoolExecutor(CORES) as threads:
@@ -100,6 +124,6 @@ def decoding(videos, out):
 
 if __name__ == "__main__":
     peer, folder, out = sys.argv[1:]
-    {"recipe": recipe, "ffmpeg": ffmpeg, "decoding": decoding}[peer](
-        sorted(Path(folder).iterdir()), Path(out)
-    )
+    {"recipe": recipe, "ffmpeg": ffmpeg, "ffmpeg_mp4": partial(ffmpeg, as_mp4=True), "decoding": decoding}[
+        peer
+    ](sorted(Path(folder).iterdir()), Path(out))

@@ -1,4 +1,4 @@
-"""Train a small 3D convolutional network to tell which way a shape moves.
+"""Train a small 3D convolutional network to tell which way a shape moves, and report multi-view accuracy for each video.
 
     datafactory demo demo
     python examples/train_video.py demo/data/walks
@@ -7,6 +7,7 @@ With `--checkpoint FILE`, a run that is stopped continues at the very next batch
 """
 
 import argparse
+from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -40,12 +41,15 @@ class MotionNet(nn.Sequential):
 
 @torch.no_grad()
 def accuracy(model: nn.Module, table: Path, device: torch.device) -> float:
-    clips = ClipDataset(table, clips_per_video=1, starts="center", **CLIP)
+    """The share of videos that are right, by the mean probabilities of 2 times x 3 crops of each of their episodes."""
+    clips = ClipDataset(table, views=(2, 3), columns=["source"], **CLIP)
     model.eval()
-    right = 0
+    scores, labels = defaultdict(float), {}
     for batch in DataLoader(clips, batch_size=16):
-        right += int((model(batch["frame"].to(device)).argmax(1).cpu() == batch["label"]).sum())
-    return right / len(clips)
+        probabilities = model(batch["frame"].to(device)).softmax(1).cpu()
+        for video, label, each in zip(batch["source"], batch["label"].tolist(), probabilities, strict=True):
+            scores[video], labels[video] = scores[video] + each, label
+    return sum(int(scores[video].argmax()) == label for video, label in labels.items()) / len(labels)
 
 
 def train(folder: Path, steps: int, workers: int, checkpoint: Path | None) -> None:

@@ -22,7 +22,7 @@ class FrameReader:
     def __init__(self, path: Path, version: int | None) -> None:
         self._path, self._table = path, open_table(path, version)
 
-    def jpegs(self, rows: Sequence[int]) -> Iterator[bytes]:
+    def _jpegs(self, rows: Sequence[int]) -> Iterator[bytes]:
         for first in range(0, len(rows), _FRAMES_AT_ONCE):
             taken = self._table.take(list(rows[first : first + _FRAMES_AT_ONCE]), columns=["frame"])
             yield from taken["frame"].to_pylist()
@@ -30,7 +30,7 @@ class FrameReader:
     def frames(self, item: Item, steps: Sequence[int]) -> Iterator[np.ndarray]:
         """Some frames of an episode, each uint8 (H, W, 3)."""
         rows = [item["first_row"] + step for step in steps]
-        for row, jpeg in zip(rows, self.jpegs(rows), strict=True):
+        for row, jpeg in zip(rows, self._jpegs(rows), strict=True):
             try:
                 yield simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
             except ValueError as error:

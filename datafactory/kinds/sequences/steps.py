@@ -53,7 +53,7 @@ def steps(project: Project, name: str) -> list[Step]:
     decoding = videos and (
         episodes.VERSION,
         project.datasets[videos].model_dump(
-            include={"fps", "short_edge", "episode_frames", "min_episode_frames"}
+            include={"fps", "short_edge", "episodes", "episode_frames", "min_episode_frames"}
         ),
     )
     names = sorted(

@@ -1,18 +1,18 @@
 """Published episodes, for the card and `preview`."""
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
 from datafactory.formats.checks import evenly_spaced
-from datafactory.formats.frames.schema import EPISODES, SCHEMA, column_types
+from datafactory.formats.frames.schema import EPISODES, PLACES, SCHEMAS, column_types
 from datafactory.formatting import clock
+from datafactory.kinds.video.published import reader, stored_as
 from datafactory.report.contents import Contents, Item, Origin
 from datafactory.report.description import text
+from datafactory.storage.tables import open_table
 
 
 class Episodes(Contents):
@@ -22,18 +22,34 @@ class Episodes(Contents):
         table = self._columns(
             *("split", "episode_idx", "source", "class_name"),
             *("start_seconds", "end_seconds", "frames", "first_row", "fps", "h", "w"),
+            *(PLACES.names if stored_as(self.receipt) == "mp4" else ()),
         )
         return table.rename_columns({"episode_idx": "index"})
 
     def summary(self) -> str:
         frames, rates = (_range(self.table[name]) for name in ("frames", "fps"))
+        settings, files = self.receipt.settings, "MP4 files" if stored_as(self.receipt) == "mp4" else "JPEGs"
+        tracks = [
+            words for key, words in (("steps", "their steps"), ("audio", "their sound")) if settings.get(key)
+        ]
         return (
             f"of {frames} frames at {rates} frames a second, "
-            f"stored as JPEGs with a short edge of {self.receipt.settings['short_edge']} pixels"
+            f"stored as {files} with a short edge of {settings['short_edge']} pixels"
+            + f", with {' and '.join(tracks)}"
+            * bool(tracks)
         )
 
     def schema(self) -> dict[str, str]:
-        return self.with_annotations(column_types(SCHEMA))
+        types = column_types(SCHEMAS[stored_as(self.receipt)])
+        tracks = {
+            each.partition("/")[0]: each
+            for each in self.receipt.outputs
+            if ".lance" in each.partition("/")[2]
+        }
+        for name, output in tracks.items():
+            fields = list(open_table(self.dataset.path / output).schema)[2:]
+            types |= {f"{name}.{field.name}": str(field.type) for field in fields}
+        return self.with_annotations(types)
 
     def origins(self) -> dict[str, list[Origin]]:
         frames, order = ("episodes", "items.frames"), ("splits", "stored.item_row")
@@ -41,6 +57,8 @@ class Episodes(Contents):
             "episode_idx": [order],
             "step_idx": [frames],
             "frame": [("episodes", "items.blob")],
+            "frames": [frames],
+            "video": [("episodes", "items.blob")],
             "h": [("episodes", "items.h")],
             "w": [("episodes", "items.w")],
             "label": [("splits", "stored.label")],
@@ -57,7 +75,7 @@ class Episodes(Contents):
     def usage(self) -> str:
         table = self.dataset.published / f"{next(iter(self.receipt.splits))}.lance"
         shortest = self.receipt.settings["min_episode_frames"]
-        frames, padding = max(min(16, shortest // 2), 1), "" if shortest > 1 else ", pad_short=True"
+        frames, padding = (min(16, shortest // 2), "") if shortest > 1 else (8, ', sampling="segments"')
         caption = self.user_columns.caption
         columns, shown = (f", columns=[{caption!r}]", f", clips[0][{caption!r}]") if caption else ("", "")
         return (
@@ -75,10 +93,12 @@ class Episodes(Contents):
         return f"{item['source']}, {clock(item['start_seconds'])}-{clock(item['end_seconds'])}"
 
     def pictures(self, items: Sequence[Item], frames: int = 1) -> list[list[Image.Image]]:
-        pictures = [list(self._frames(item, _steps(item["frames"], frames))) for item in items]
-        for picture in chain.from_iterable(pictures):
-            picture.draft("RGB", self.large_cell)
-        return pictures
+        def reduced(picture: Image.Image) -> Image.Image:
+            return picture.reduce(
+                max(min(picture.width // self.large_cell[0], picture.height // self.large_cell[1]), 1)
+            )
+
+        return [list(map(reduced, self._frames(item, _steps(item["frames"], frames)))) for item in items]
 
     def sizes(self, items: Sequence[Item]) -> list[tuple[int, int]]:
         return [(item["w"], item["h"]) for item in items]
@@ -87,10 +107,8 @@ class Episodes(Contents):
         return ((picture, 1 / item["fps"]) for picture in self._frames(item, range(item["frames"])))
 
     def _frames(self, item: Item, steps: Sequence[int]) -> Iterator[Image.Image]:
-        table = self.dataset.reader("frames", f"{item['split']}.lance")
-        return (
-            Image.open(BytesIO(jpeg)) for jpeg in table.jpegs([item["first_row"] + step for step in steps])
-        )
+        frames = reader(self.dataset, item["split"]).frames({**item, "episode_idx": item["index"]}, steps)
+        return map(Image.fromarray, frames)
 
 
 def _steps(length: int, count: int) -> list[int]:

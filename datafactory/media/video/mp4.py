@@ -25,7 +25,7 @@ Read = Callable[[int, int], bytes]
 
 _KEYFRAME_INTERVAL = 16
 # B-frames in fixed places, from which nothing is predicted, can be skipped. `fastdecode` halves a clip's time.
-_X264 = {
+X264 = {
     "preset": "veryfast",
     "tune": "fastdecode",
     "x264-params": f"keyint={_KEYFRAME_INTERVAL}:scenecut=0:bframes=3:b-adapt=0:b-pyramid=none:cpu-independent=1",
@@ -50,7 +50,7 @@ def encode_mp4(frames: Iterable[Planes], fps: float, crf: int, draft: Path) -> b
             str(draft), "w", "mp4", container_options={"movflags": "+faststart", "fflags": "+bitexact"}
         ) as file:
             rate = Fraction(fps or 1).limit_denominator(1001)
-            stream = file.add_stream("libx264", rate, _X264 | {"crf": str(crf)})
+            stream = file.add_stream("libx264", rate, X264 | {"crf": str(crf)})
             codec = stream.codec_context
             codec.height, codec.width, codec.pix_fmt, codec.thread_count = height, width, "yuv420p", 1
             codec.color_range, codec.colorspace = ColorRange.JPEG, _SMPTE170M
