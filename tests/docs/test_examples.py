@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 import yaml
 
@@ -15,6 +16,7 @@ from datafactory.config.schema import config_schema
 from datafactory.demo import make_demo
 from datafactory.engine.session import Session
 from datafactory.report.writing import write_card
+from tests.projects import Lab
 from tests.video.clips import make_clip
 
 TOP = Path(__file__).parents[2]
@@ -58,6 +60,8 @@ CLAIMS = {
         "test.features['acoustic'].shape[:2] == test.masks['acoustic'].shape == (len(test.ids), 50)",
         "(read_csd('aligned/acoustic.csd')['talk00[0]'].features == entry.features).all()",
     ],
+    "video.md": ["len(frames) == row['frames'] and frames[0].shape == (row['h'], row['w'], 3)"],
+    "video-tracks.md": ["actions.shape == (8, 2) and sound.shape == (17067,)"],
     "video-reader.md": [
         "frame.shape[::2] == (224, 3) and clip.shape == (16, *frame.shape)",
         "(clip[0] == frame).all() and (batch[1] == batch[2]).all() and len(batch) == 4",
@@ -88,6 +92,12 @@ def demo(tmp_path_factory, pool):
     session.release()
     shutil.copy(project.base / "videos/left/clip_0.mp4", project.base / "walk.mp4")
     make_clip(project.base / "a.mp4"), make_clip(project.base / "b.mkv")
+    lab = Lab(project.base / "more", pool)
+    for name in "ab":
+        np.savez(lab.add(f"{name}.mp4").with_suffix(".npz"), action=np.arange(64).reshape(32, 2))
+    lab.configure(storage="mp4", episodes="whole", steps="{stem}.npz", audio=16000).build()
+    for name in ("small", "robot"):
+        shutil.copytree(lab.out, project.root / name)
     return project
 
 
