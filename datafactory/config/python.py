@@ -45,7 +45,12 @@ class _Pictures(_Common, total=False):
 
 
 class VideoSettings(_Pictures, total=False):
-    fps: float
+    storage: Literal["jpeg", "mp4"]
+    fps: float | Literal["native"]
+    mp4_crf: int
+    episodes: Literal["fixed", "whole", "shots"]
+    steps: str | None
+    audio: int | None
     short_edge: int
     jpeg_quality: int
     episode_frames: int
