@@ -82,8 +82,11 @@ class Sound:
     def __init__(self, split: Split | None, episodes: np.ndarray, frames: np.ndarray) -> None:
         """`frames` is the most that a clip of each of these episodes covers."""
         self._track = _Track(split, "audio", "16000")
-        self.rate: int = self._track.dataset.receipt.settings["audio"]
-        fps = self._track.fps[episodes]
+        settings, fps = self._track.dataset.receipt.settings, self._track.fps[episodes]
+        self.rate: int = settings["audio"]
+        # Measured rates such as 14.985 would give each split a length of its own.
+        nominal = fps.round() if settings["fps"] == "native" else settings["fps"]
+        fps = np.where(np.isclose(fps, nominal, rtol=0.02), nominal, fps)
         self._length = round(float((frames / np.where(fps > 0, fps, 1)).max()) * self.rate)
 
     def add_to(self, samples: Sequence[dict[str, Any]], covered: Sequence[range]) -> None:

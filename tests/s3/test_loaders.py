@@ -173,3 +173,15 @@ def test_a_wrong_address_is_named(lab):
     for loader in (ClipDataset, ImageDataset, SequenceDataset):
         with pytest.raises((BadInput, DataFactoryError), match=f"{lab.url}/typo"):
             loader(f"{lab.url}/typo")
+
+
+def test_mp4_clips_with_steps_and_sound_stay_on_their_version(lab):
+    for name in "ab":
+        np.save(lab.add(f"{name}.mp4").with_suffix(".npy"), np.arange(32))
+    lab.configure(storage="mp4", steps="{stem}.npy", audio=8000).build()
+    expected = frames(clips(lab.locally().out / "train.lance"))
+    dataset = clips(f"{lab.url}/train.lance", steps=["values"], audio=True)
+    lab.configure(storage="mp4", fps=30).build()
+    (batch,) = DataLoader(dataset, 4, num_workers=1, multiprocessing_context="fork")
+    assert torch.equal(batch["frame"], expected) and batch["audio"].shape == (4, 4267)
+    assert batch["values"][:2].flatten().tolist() == list(range(0, 32, 2))
