@@ -79,7 +79,7 @@ class ItemColumns:
         own = own[places]
         if where is not None:
             self.rows = np.flatnonzero(matching(table.select(asked), where, known)[own])
-            self.selection = hashlib.sha256(self.rows.astype("<i8")).hexdigest()[:16]
+            self.selection = hashlib.sha256(self.rows.astype("<i8").tobytes()).hexdigest()[:16]
             if not len(self.rows):
                 raise BadInput(
                     f"where={where!r} selects none of the {len(own):,} items in {split.path.name}."

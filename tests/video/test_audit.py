@@ -111,6 +111,8 @@ def test_a_table_made_elsewhere_is_told_exactly_what_is_wrong(lab, tmp_path, cha
     lab.add("a.mp4", 48)
     lab.build()
     lance.write_dataset(change(lab.table()), tmp_path / "other.lance")
-    failed = {each.name: each.detail for each in audit_tables([tmp_path / "other.lance"]) if not each.passed}
+    failed = {
+        each.name: each.detail for each in audit_tables([tmp_path / "other.lance"], "jpeg") if not each.passed
+    }
     assert list(failed) == [check]
     assert detail in failed[check]

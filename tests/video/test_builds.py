@@ -108,14 +108,14 @@ def test_only_what_changed_is_computed(lab):
 
 def test_a_release_that_adds_a_setting_with_a_default_publishes_and_decodes_nothing(lab, monkeypatch):
     class Newer(VideoConfig):
-        storage: str = "jpeg"
+        novelty: str = "none"
 
     lab.add("a.mp4")
     lab.build()
     monkeypatch.setitem(KINDS, "video", Newer)
     for result in (lab.build(), lab.build(locked=True)):
         assert (result.computed, result.outcome.changed) == (0, False)
-    changed = lab.configure(storage="other").build()
+    changed = lab.configure(novelty="other").build()
     assert (changed.computed, changed.outcome.changed) == (0, True)
 
 

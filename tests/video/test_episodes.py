@@ -6,10 +6,13 @@ import av
 import numpy as np
 import pytest
 import torch
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 import datafactory as df
+from datafactory.config.video import VideoConfig
+from datafactory.kinds.video import starter
 from datafactory.loaders import ClipDataset
 from datafactory.loaders.sampling import Sampling
 from tests.curation.scenes import scene
@@ -93,3 +96,13 @@ def test_segments_and_views_serve_every_episode_and_a_window_says_what_it_leaves
         views, [(start, left) for start in (0, 32) for left in (0, 28, 56)], strict=False
     ):
         assert torch.equal(each["frame"], whole[start : start + 8 : 2, :, :, left : left + 72])
+
+
+@pytest.mark.parametrize(
+    ("folders", "rate", "is_whole"), [("aabb", 30, True), ("aabb", 1, False), ("aaaa", 30, False)]
+)
+def test_init_keeps_labelled_short_clips_whole(lab, folders, rate, is_whole):
+    for number, folder in enumerate(folders):
+        lab.add(f"{folder}/{number}.mp4", rate=rate, seed=0)
+    config = VideoConfig(**yaml.safe_load(starter.settings(["videos"], lab.folder)))
+    assert (config.episodes, config.labels) == (("whole", "folders") if is_whole else ("fixed", "none"))

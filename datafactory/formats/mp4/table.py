@@ -56,8 +56,10 @@ def _places(path: Path, count: int) -> list[tuple[object, ...]]:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = 0
         while (start := data.find(_SIGNATURE, end) - 4) >= 0:
-            end = start + file_size(
-                lambda offset, size, start=start: data[start + offset : start + offset + size]
-            )  # type: ignore[misc]
+            end = start + file_size(partial(_part, data, start))
             found.append((path.name, start, end - start))
     return found if len(found) == count else [(None, None, None)] * count
+
+
+def _part(data: mmap.mmap, start: int, offset: int, size: int) -> bytes:
+    return data[start + offset : start + offset + size]

@@ -29,7 +29,6 @@ from datafactory.kinds.common.splitting import curating_step
 from datafactory.kinds.video import demo, episodes, starter, tracks
 from datafactory.kinds.video.duplicates import find_links, source_hashes
 from datafactory.kinds.video.writing import PLACES, write_version
-from datafactory.media.suffixes import VIDEO_SUFFIXES
 from datafactory.storage.blobs import blob_bytes
 
 _VERSION = 2

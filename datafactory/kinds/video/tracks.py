@@ -199,7 +199,7 @@ def _statistics(episodes: Iterator[pa.Table]) -> dict[str, dict[str, list[float 
     for name, (count, total, squares) in sums.items():
         mean, mean_square = total / count.clip(1), squares / count.clip(1)
         both = {"mean": origins[name] + mean, "std": np.sqrt((mean_square - mean**2).clip(0))}
-        found[name] = {key: np.where(count > 0, each, None).tolist() for key, each in both.items()}
+        found[name] = {key: np.ma.masked_where(count == 0, each).tolist() for key, each in both.items()}
     return found
 
 

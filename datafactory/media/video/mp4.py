@@ -143,7 +143,10 @@ class Mp4Index:
 
     def decode(self, packets: Sequence[tuple[int, memoryview]], frames: Sequence[int]) -> list[av.VideoFrame]:
         """The frames, in the order given, from their `packets`."""
-        decoder, decoded = _decoder(os.getpid(), threading.get_ident(), self.codec_setup), {}
+        decoder, decoded = (
+            _decoder(os.getpid(), threading.get_ident(), self.codec_setup),
+            dict[int | None, av.VideoFrame](),
+        )
         try:
             for frame, content in packets:
                 packet = av.Packet(
@@ -176,7 +179,7 @@ def to_rgb(frame: av.VideoFrame) -> np.ndarray:
     """(H, W, 3), with the row or column that an odd size has gained."""
     converter = _converter(os.getpid(), threading.get_ident())
     options = {"src_colorspace": Colorspace.ITU601, "src_color_range": ColorRange.JPEG, "threads": 1}
-    return converter.reformat(frame, format="rgb24", **options).to_ndarray()  # type: ignore[arg-type]
+    return converter.reformat(frame, format="rgb24", **options).to_ndarray()
 
 
 def to_grey(frame: av.VideoFrame, shrinking: int) -> np.ndarray:
