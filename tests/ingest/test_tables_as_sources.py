@@ -110,6 +110,7 @@ def test_every_format_gives_the_same_typed_rows(folder, name):
         ("l.txt", "v/007.mp4\nv/b c.MKV\n", [A, B]),
         ("l.json", {"v/007.mp4": "cat"}, [A | {"label": "cat"}]),
         ("l.json", ["v/007.mp4"], [A]),
+        ("l.csv", "clips.csv\nFrom:,https://h.test/\npath,label\nv/007.mp4,cat\n", [A | {"label": "cat"}]),
         ("l.jsonl", '{"file_name": "v/007.mp4", "labels": [3, 1]}', [A | {"labels": ["3", "1"]}]),
         (
             "l.tsv",
@@ -168,6 +169,16 @@ def test_a_bare_table_is_read_where_its_meaning_is_plain(folder, name, text, exp
             A | {"start": 1, "end": 2, "segment": [1, 2]},
         ),
         ("t.json", [{"path": "v/007.mp4", "parts": [{"start": 1}]}], "segments", A | {"start": 1}),
+        (
+            "t.csv",
+            'path,segment\nv/007.mp4,"[1, 2.5]"\n',
+            "spans",
+            A | {"start": 1, "end": 2.5, "segment": "[1, 2.5]"},
+        ),
+        ("t.txt", "0 v/007.mp4 cat\n", "no header line", A | {"column1": 0, "column3": "cat"}),
+        ("t.json", [["v/007.mp4", "cat"]], "lists for rows", A | {"column2": "cat"}),
+        ("t.json", {"val": ["v/007.mp4"]}, "several files", A | {"id": "val"}),
+        ("t.json", {"images": [{"path": "v/007.mp4"}], "said": [{"a": 1}, {"a": 2}]}, "could be under", A),
         ("t.json", {"info": {"a": 1}, "images": [{"path": "v/007.mp4"}]}, "could be under", A),
     ],
 )

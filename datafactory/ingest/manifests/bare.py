@@ -1,6 +1,5 @@
 """Tables that `sources` names with no settings: read them where their meaning is plain, and else say what is open."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from datafactory import archives
 from datafactory.ingest.globs import absolute
 from datafactory.ingest.manifests.files import files_under
-from datafactory.ingest.manifests.roles import DETAILS, LOCATIONS, SPAN, Roles
+from datafactory.ingest.manifests.roles import LOCATIONS, USUAL
 from datafactory.ingest.split_folders import split_word
 from datafactory.ingest.tables.column_types import all_match, is_list
 from datafactory.ingest.tables.delimited import (
@@ -25,22 +24,17 @@ from datafactory.ingest.tables.delimited import (
     first_lines,
     split_line,
 )
-from datafactory.ingest.tables.headers import Unsettled, Wanted, plain
+from datafactory.ingest.tables.headers import Unsettled, Wanted
 from datafactory.ingest.tables.reading import read_rows
 from datafactory.ingest.tables.table import Table
 from datafactory.media.suffixes import JSON_SUFFIXES, PARQUET_SUFFIXES, split_suffix
 from datafactory.storage.bucket.address import is_bucket_url
 from datafactory.urls import scheme_of
 
-_USUAL = LOCATIONS | SPAN | DETAILS
 _LOCATION = re.compile(rf"^(?:https?|s3|gs|az)://|{MEDIA_SUFFIX}$")
 _FILE = re.compile(r"[^\s#]\S*(/\S+|\.[A-Za-z]\w{1,4})")
 _FILE_THEN_CELL = re.compile(rf'{MEDIA_SUFFIX}"?(?:\s+[^\s#]|[,;|])')
 _URL_THEN_CELL = re.compile(r"\S+\s+[^\s#]")
-_TIME_WORDS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "finish"}}
-_TIME_NAMES = {"start": {"from", "t0", "tstart"}, "end": {"to", "t1", "tend", "offset"}}
-_SPAN_WORDS = {"segment", "segments", "timestamp", "timestamps", "span", "spans", "interval", "intervals"}
-_TIME = r"^\s*(\d[\d.,:]*\s*(s|ms)?)?\s*$"
 _SAMPLE_ROWS = 1000
 _FEW_CLASSES = 20
 _MOST_FILES_SEARCHED = 3_000_000
@@ -81,37 +75,38 @@ def splits_by_name(paths: Iterable[str]) -> dict[str, str]:
 def read_bare(path: Path) -> tuple[Table, dict[str, Any]]:
     """The table, and the settings that it was found to need."""
     if path.suffix.lower() in JSON_SUFFIXES | PARQUET_SUFFIXES:
-        table = read_rows(path, _USUAL)
+        table = read_rows(path, USUAL)
         return _name_columns(table) if set(table.others) <= {"id", "value"} else (table, {})
-    header, lines = find_header(path, Wanted({}, _USUAL)), first_lines(path)
+    header = find_header(path, Wanted({}, USUAL))
+    known = Wanted({}, USUAL).locate(header.cells)
+    if set(LOCATIONS) & set(known) and not any(map(_LOCATION.search, header.cells)):
+        return read_rows(path, USUAL, header=header), {}
+    lines = first_lines(path)
     separator = find_separator([line for line in lines if not line.startswith("# ")])
     rows = [split_line(line.strip("\n"), separator) for line in lines]
     first = next((at for at, cells in enumerate(rows) if any(map(_LOCATION.search, cells))), None)
-    if first:  # What is above the rows is passed over as a title, unless it names a file too.
-        first = next(
-            at for at, cells in enumerate(rows) if at == first or (cells and _FILE.fullmatch(cells[0]))
+    if first is None and not known and any(re.fullmatch(r"[\d.]+", cell) for cell in rows[header.line - 1]):
+        names = ["id", *_numbered(len(rows[header.line - 1]))[1:]]
+        raise Unsettled(
+            f"{path} has no header line and no paths. Name its columns", header=names, path="videos/{id}.*"
         )
-    names_location = set(LOCATIONS) & set(Wanted({}, _USUAL).locate(header.cells))
-    if first is not None and names_location and header.line <= first:
-        return read_rows(path, _USUAL), {}
-    if first is None or (first and _could_be_header(rows[first - 1], rows[first], separator)):
-        if (
-            first is None
-            and not names_location
-            and any(re.fullmatch(r"[\d.]+", cell) for cell in header.cells)
-        ):
-            names = ["id", *(f"column{number}" for number in range(2, len(header.cells) + 1))]
-            raise Unsettled(
-                f"{path} has no header line and no paths. Name its columns",
-                header=names,
-                path="videos/{id}.*",
-            )
-        return read_rows(path, _USUAL), {}
-    width = max(len(cells) for cells in rows[first:])
-    if separator == " ":
-        width = 1 if all(_LOCATION.search(cells[-1]) for cells in rows[first:] if any(cells)) else 2
-    cells = [f"column{number}" for number in range(1, width + 1)]
-    return _name_columns(read_rows(path, {}, header=Header(first, separator, cells)))
+    if first is None:
+        return read_rows(path, USUAL, header=header), {}
+    # What is above the rows is passed over as a title, unless it names a file too.
+    first = next(at for at, cells in enumerate(rows) if at == first or (cells and _FILE.fullmatch(cells[0])))
+    if first and _could_be_header(rows[first - 1], rows[first], separator):
+        return read_rows(path, USUAL, header=Header(first, separator, rows[first - 1])), {}
+    rows = [cells for cells in rows[first:] if any(cells)]
+    width = max(map(len, rows))
+    if separator == " " and not all(
+        cells[0].isdigit() for cells in rows
+    ):  # Names and labels may hold spaces.
+        width = 1 if all(_LOCATION.search(cells[-1]) for cells in rows) else 2
+    return _name_columns(read_rows(path, {}, header=Header(first, separator, _numbered(width))))
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"column{number}" for number in range(1, width + 1)]
 
 
 def _could_be_header(line: list[str], row: list[str], separator: str) -> bool:
@@ -141,7 +136,7 @@ def _name_columns(table: Table) -> tuple[Table, dict[str, Any]]:
             names[others[0]] = "label"
         elif words >= 5 and not all_match(cells, r"^[\d\s.-]*$"):
             names[others[0]] = "text"
-    header = [names.get(name, name) for name in table.others if name in filled or name < max(filled)]
+    header = [names.get(name, name) for name in table.others[: table.others.index(filled[-1]) + 1]]
     if len(names) < len(filled) or not located:
         roles = "`label`, `start`, `end`, `split` or `group`"
         if table.separator:
@@ -167,7 +162,7 @@ def _holds_locations(table: Table, name: str) -> bool:
     if table.columns[name].type != pa.string():
         return False
     cells = [cell for cell in table.strings(name)[:_SAMPLE_ROWS].to_pylist() if cell]
-    return 2 * sum(bool(_LOCATION.search(cell)) for cell in cells) > len(cells)
+    return 2 * sum(bool(_LOCATION.search(cell)) for cell in cells) >= max(len(cells), 1)
 
 
 def where_files_are(
@@ -194,102 +189,18 @@ def location_column(table: Table) -> str | None:
     return next((name for name in table.others if _holds_locations(table, name)), None)
 
 
-def refuse_doubts(roles: Roles, has_spans: bool) -> None:
-    """Raise `Unsettled` for a column that would be kept as plain data, and may be a label, a span or a split."""
-    table = roles.table
-    for name in roles.unused:
-        kind = table.columns[name].type
-        fields = kind.value_type.names if is_list(kind) and pa.types.is_struct(kind.value_type) else []
-        if {"label", "start"} & set(Wanted({}, _USUAL).locate(fields)) or _SPAN_WORDS & set(fields):
-            pair = next((field for field in fields if field in _SPAN_WORDS), None)
-            raise Unsettled(
-                f"{table.path}: {name!r} holds several segments in a row", explode=name, **_ends(pair)
-            )
-        if close := _misspelt(name, roles, has_spans):
-            raise Unsettled(
-                f"{table.path}: is the column {name!r} meant to be `{close}`? If not, write `{close}: false`. If so",
-                **{close: name},
-            )
-        flag = re.fullmatch(r"is(train|val|test)(ing|id|idation)?(image|img)?", plain(name))
-        if flag and "split" not in roles and not pa.types.is_nested(kind):
-            other = "val" if flag[1] == "train" else "train"
-            values = {
-                cell: flag[1] if cell.lower() in ("1", "true", "yes") else other
-                for cell in table.text(name)[:_SAMPLE_ROWS]
-                if cell
-            }
-            raise Unsettled(
-                f"{table.path}: {name!r} seems to give the splits. Name them",
-                split=name,
-                replace={name: values},
-            )
-    if has_spans:
-        _refuse_unclear_spans(roles)
-
-
-def _ends(pair: str | None) -> dict[str, str]:
-    return {"start": f"{pair}[0]", "end": f"{pair}[1]"} if pair else {}
-
-
-def _misspelt(name: str, roles: Roles, has_spans: bool) -> str | None:
-    absent = [role for role in (*DETAILS, *(SPAN if has_spans else ())) if role not in roles]
-    close = difflib.get_close_matches(plain(name), absent, n=1, cutoff=0.8)
-    if not close or (close[0] == "label" and roles.multi_label):
-        return None
-    # Words such as `stars` and `bend` are close too, so it takes swapped letters or the span's other end.
-    is_likely = (
-        close[0] not in SPAN or sorted(plain(name)) == sorted(close[0]) or any(role in roles for role in SPAN)
-    )
-    return close[0] if is_likely else None
-
-
-def _refuse_unclear_spans(roles: Roles) -> None:
-    table, settings = roles.table, dict[str, Any]()
-    for name in roles.unused:
-        words = set(re.findall(r"[a-z]+\d?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-        kind = table.columns[name].type
-        if is_list(kind) and words & _SPAN_WORDS and not any(role in roles for role in SPAN):
-            settings |= ({"explode": name} if is_list(kind.value_type) else {}) | _ends(name)
-        elif _holds_times(table, name):
-            for role in (role for role in SPAN if role not in roles):
-                if words & _TIME_WORDS[role] or plain(name) in _TIME_NAMES[role]:
-                    settings.setdefault(role, name)
-            if plain(name) in ("duration", "length") and "start" in roles and "end" not in roles:
-                raise Unsettled(
-                    f"{table.path}: {name!r} could be the clip's or the whole video's. If the video's, write "
-                    "`end: false`. If the clip's",
-                    duration=name,
-                )
-    if settings:
-        if any("frame" in plain(name) for name in settings.values()):
-            settings["fps"] = 30
-        raise Unsettled(
-            f"{table.path} seems to hold spans. If the files are whole clips, write `precut: true`. Otherwise "
-            f"name the columns{', and give their frame rate' if 'fps' in settings else ''}",
-            **settings,
-        )
-    if "start" in roles and "path" in roles and _named_after_start(roles):
-        raise Unsettled(
-            f"{table.path}: the files are named after their starts, as clips that were cut already are. If they "
-            f"are whole videos, write `start: {roles.of['start']}`. Otherwise",
-            precut=True,
-        )
-
-
-def _holds_times(table: Table, name: str) -> bool:
-    if not pa.types.is_primitive(kind := table.columns[name].type) and kind != pa.string():
-        return False
-    cells = table.strings(name)[:_SAMPLE_ROWS]
-    return any(cells.to_pylist()) and all_match(cells, _TIME)
-
-
-def _named_after_start(roles: Roles) -> bool:
-    """As in `abc_000417_000427.mp4`. A few small numbers would match by chance."""
-    paths, starts = (
-        roles.table.strings(roles.of[role])[:_SAMPLE_ROWS].to_pylist() for role in ("path", "start")
-    )
-    starts = [re.sub(r"\.0*$", "", start) for start in starts]
-    return max(map(len, starts)) > 1 and all(
-        start.isdigit() and re.search(rf"[_-]0*{start}[_.-][^/]*$", path)
-        for path, start in zip(paths, starts, strict=True)
-    )
+def refuse_nested_locations(table: Table) -> None:
+    """Raise `Unsettled` if the paths are inside a column of lists."""
+    for name, cells in table.columns.items():
+        if not is_list(cells.type):
+            continue
+        kind, first = cells.type.value_type, cells[0].as_py() or [None]
+        if pa.types.is_struct(kind) and Wanted({}, LOCATIONS).locate(kind.names):
+            raise Unsettled(f"{table.path}: {name!r} holds several files in a row", explode=name)
+        located = [isinstance(each, str) and bool(_LOCATION.search(each)) for each in first]
+        if all(located):
+            raise Unsettled(f"{table.path}: {name!r} holds several files in a row", explode=name, path=name)
+        if any(located) and table.others == ["value"]:
+            header = _numbered(len(first))
+            header[located.index(True)] = "path"
+            raise Unsettled(f"{table.path} has lists for rows. Name their cells", header=header)

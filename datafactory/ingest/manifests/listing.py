@@ -21,6 +21,7 @@ from datafactory.ingest.collector import Collector
 from datafactory.ingest.folders import FolderId
 from datafactory.ingest.globs import Glob, absolute, has_wildcard
 from datafactory.ingest.manifests import bare, labels
+from datafactory.ingest.manifests.doubts import refuse_doubts
 from datafactory.ingest.manifests.entry import Entry
 from datafactory.ingest.manifests.files import Finder, Start, files_under
 from datafactory.ingest.manifests.roles import (
@@ -83,7 +84,7 @@ class Manifests:
             if "split" in roles:
                 settings["table"], split = shown, None
             self._require_locations(roles, start)
-            bare.refuse_doubts(roles, self._has_spans)
+            refuse_doubts(roles, self._has_spans)
             rows = self._rows(roles, source, start, split, is_bare=True)
             if "path" in roles and _are_absent(rows).all():
                 self._offer_template(roles, [roles.of["path"]], start, "none of its files is there")
@@ -159,9 +160,13 @@ class Manifests:
             doubt = "it has no `path` or `url` column"
             if column := bare.location_column(roles.table):
                 raise Unsettled(f"{roles.table.path}: {doubt}. Say which it is", path=column)
+            bare.refuse_nested_locations(roles.table)
             self._offer_template(roles, roles.table.others, start, doubt)
             example = f"videos/{{{roles.table.others[0]}}}.*" if roles.table.others else "videos/{id}.*"
-            raise Unsettled(f"{roles.table.path}: {doubt}. Say where its files are", path=example)
+            raise Unsettled(
+                f"{roles.table.path}: {doubt}. If it has no header line, give `header`. Say where its files are",
+                path=example,
+            )
 
     def _offer_template(self, roles: Roles, columns: list[str], start: Start, doubt: str) -> None:
         """Raise `Unsettled` if the first row's file can be found near the table."""

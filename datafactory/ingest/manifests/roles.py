@@ -31,6 +31,7 @@ DETAILS = {
     "split": ("subset",),
     "group": ("group_id",),
 }
+USUAL = LOCATIONS | SPAN | DETAILS
 _CONTROL = r"[\x00-\x08\n-\x1f]"
 
 
@@ -43,8 +44,7 @@ def references(source: TableSource) -> dict[str, str]:
 def expected_columns(source: TableSource) -> Aliases:
     """The names by which the header line is told from a title."""
     named = [name for reference in references(source).values() for name in columns_in(reference)]
-    usual = LOCATIONS | SPAN | DETAILS
-    return usual | {name: () for name in named if not Wanted({}, usual).locate([name])}
+    return USUAL | {name: () for name in named if not Wanted({}, USUAL).locate([name])}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -199,7 +200,7 @@ def _rows(path: Path, header: Header, min_cells: int, has_quoting: bool) -> Iter
                 yield text
 
     try:
-        quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
         for cells in csv.reader(lines(), delimiter=header.separator, skipinitialspace=True, quoting=quoting):
             if len(record) > 1:  # a stray quote would swallow the rows after it
                 list(csv.reader(record, delimiter=header.separator, skipinitialspace=True, strict=True))

@@ -19,7 +19,7 @@ from datafactory.text import open_text
 KEY, VALUE = "id", "value"
 """The columns for a map's keys, and for values that are not objects."""
 _MOST_BLOCK_BYTES = 2**31 - 1
-_USUAL_RECORDS = ("data", "rows", "records", "items")
+_USUAL_RECORDS = frozenset({"data", "database", "rows", "records", "items", "images", "videos"})
 
 
 def read_json(path: Path, records: str | None, header: Sequence[str], wanted: Wanted) -> pa.Table:
@@ -131,8 +131,9 @@ def _rows_within(path: Path, data: dict[str, Any], wanted: Wanted) -> Any:
     has_others = any(not isinstance(value, list | dict | None) for value in data.values())
     if len(tables) == 1 and (has_others or tables[0] in _USUAL_RECORDS):
         return data[tables[0]]
-    if tables and (has_others or len({type(value) for value in data.values() if value is not None}) > 1):
-        largest = max(tables, key=lambda key: len(data[key]))
+    is_mixed = has_others or len({type(value) for value in data.values() if value is not None}) > 1
+    if tables and (is_mixed or _USUAL_RECORDS.intersection(tables)):
+        largest = max(tables, key=lambda key: (key in _USUAL_RECORDS, len(data[key])))
         raise Unsettled(
             f"{path}: the rows could be under {some(tables, 5, ' or ')}. Say which", records=largest
         )
