@@ -179,7 +179,7 @@ def test_a_bare_table_is_read_where_its_meaning_is_plain(folder, name, text, exp
         ("t.json", [["v/007.mp4", "cat"]], "lists for rows", A | {"column2": "cat"}),
         ("t.json", {"val": ["v/007.mp4"]}, "several files", A | {"id": "val"}),
         ("t.json", {"images": [{"path": "v/007.mp4"}], "said": [{"a": 1}, {"a": 2}]}, "could be under", A),
-        ("t.json", {"info": {"a": 1}, "images": [{"path": "v/007.mp4"}]}, "could be under", A),
+        ("t.json", {"labels": [1], "images": [{"path": "v/007.mp4"}]}, "could be under", A),
     ],
 )
 def test_a_doubt_stops_the_listing_with_config_that_settles_it(folder, name, text, doubt, expected):

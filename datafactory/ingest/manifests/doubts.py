@@ -89,7 +89,7 @@ def _refuse_unclear_spans(roles: Roles) -> None:
                     duration=name,
                 )
     if settings:
-        if any("frame" in plain(name) for name in settings.values()):
+        if any("frame" in plain(settings.get(role, "")) for role in SPAN):
             settings["fps"] = 30
         raise Unsettled(
             f"{table.path} seems to hold spans. If the files are whole clips, write `precut: true`. Otherwise "

@@ -129,7 +129,8 @@ def _rows_within(path: Path, data: dict[str, Any], wanted: Wanted) -> Any:
             ]
             return [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
     has_others = any(not isinstance(value, list | dict | None) for value in data.values())
-    if len(tables) == 1 and (has_others or tables[0] in _USUAL_RECORDS):
+    has_lists = any(isinstance(value, list) and value for key, value in data.items() if key not in tables)
+    if len(tables) == 1 and not has_lists and (has_others or tables[0] in _USUAL_RECORDS):
         return data[tables[0]]
     is_mixed = has_others or len({type(value) for value in data.values() if value is not None}) > 1
     if tables and (is_mixed or _USUAL_RECORDS.intersection(tables)):
