@@ -231,7 +231,7 @@ def _listed_splits(
         raise ConfigError(
             f"boxes: none of the images is in a split of {official.origin}. Correct its paths, or give each "
             "split's annotations:\n  boxes: {train: FOLDER, val: FOLDER}\nTo deal the splits afresh, "
-            "add such files to `exclude`."
+            "add those lists to `exclude`, or remove the paths from a data.yaml."
         )
     unlisted = [row for row in free.tolist() if row not in assigned]
     sources = skip(sources, unlisted, Reason.NO_FOLD, f"in none of the splits of {official.origin}")
