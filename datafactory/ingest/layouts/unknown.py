@@ -34,7 +34,7 @@ from datafactory.text import open_text
 
 ANNOTATION_NAME = re.compile(r"annot|label|meta|caption|split|list|train|val|test", re.IGNORECASE)
 _NOT_ANNOTATIONS = re.compile(
-    r"(?:submission[^/]*|_boxes\.txt|\.info\.json|\.xml|\.ya?ml|sums?\.txt)\Z", re.IGNORECASE
+    r"(?:submission[^/]*|_boxes\.txt|\.info\.json|\.xml|\.ya?ml|(?:sums?|readme|licen[sc]e)\.txt)\Z", re.IGNORECASE
 )
 _KEY_NAME = re.compile(r"id|file|name|path|image|img|video|clip")
 _ORDER = {"train": 0, "val": 1, None: 3}
