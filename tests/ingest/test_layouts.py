@@ -163,6 +163,15 @@ def test_another_splits_table_is_not_used_for_files_of_the_same_names(tmp_path, 
     assert labels == (["a", "b"] if entry == "train" else ["-"] * 3)
 
 
+@pytest.mark.parametrize("name", ["Kinetics", "Kaggle"])
+def test_tables_that_a_spreadsheet_saved_are_recognised(tmp_path, name):
+    imitation = IMITATIONS[name]
+    file, text = next(iter(imitation.files.items()))
+    imitate(tmp_path / "ds", imitation)
+    write(tmp_path / "ds", {file: "\ufeffExport\r\n\r\n" + text.replace(",", ";")})
+    assert meanings(initialised(tmp_path, "ds")) == sorted(imitation.meanings)
+
+
 def test_spans_in_frames_wait_for_their_rate(tmp_path):
     write(tmp_path / "ds", {"cuts.csv": "clip,start_frame,end_frame\na,10,20\nb,0,5\n"}, ["a.mp4", "b.mp4"])
     project = initialised(tmp_path, "ds")
@@ -277,3 +286,23 @@ def test_masks_are_skipped_and_never_a_class(tmp_path, folders, kept):
     assert ", ".join(meanings(project)).replace("/1.png", "") == kept
     codes = list_dataset(project, "d").table["reason_code"].drop_null().to_pylist()
     assert codes == ["mask"] * (len(folders.split()) - len(kept.split(", ")))
+
+
+def test_what_init_writes_is_published_with_the_official_classes_and_splits(lab, monkeypatch):
+    imitation = IMITATIONS["UCF101"]
+    write(lab.folder / "videos", imitation.files)
+    for meaning in imitation.meanings:
+        lab.add(meaning.split()[0], frames=8)
+    lab.file.unlink()
+    monkeypatch.chdir(lab.folder)
+    monkeypatch.setenv("DATAFACTORY_CONFIG", str(lab.file))
+    init.run(["videos"])
+    written = yaml.safe_load(lab.file.read_text())["datasets"]["videos"]
+    lab.write(written | {"short_edge": 72, "duplicates": "ignore"}).build()
+    episodes = lab.parquet("episodes")
+    found = zip(episodes.source.str[-17:], episodes.label, episodes.split, strict=True)
+    assert sorted(found) == [
+        ("v_Run_g08_c01.avi", 1, "train"),
+        ("v_Sit_g01_c01.avi", 0, "test"),
+        ("v_Sit_g08_c01.avi", 0, "train"),
+    ]

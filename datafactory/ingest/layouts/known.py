@@ -22,6 +22,8 @@ from datafactory.ingest.layouts.survey import (
     usual_split,
 )
 from datafactory.ingest.split_folders import split_word
+from datafactory.ingest.tables.delimited import MAX_TITLE_LINES
+from datafactory.ingest.tables.headers import plain
 
 _FILES_TRIED = 16
 
@@ -31,8 +33,9 @@ class KnownLayout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     name: str
     tables: dict[str, str]
-    contains: str
     settings: dict[str, Any]
+    headings: list[str] = []
+    contains: str = ""
     extras: dict[str, str] = {}
     media: dict[str, str | None] = {}
     by_split: bool = False
@@ -79,10 +82,16 @@ def _tables(layout: KnownLayout, survey: Survey) -> dict[str, re.Match[str]]:
     for role, pattern in layout.tables.items():
         for match in _matching(survey, pattern)[:_FILES_TRIED]:
             is_taken = any(match.string == other.string for other in found.values())
-            if not is_taken and re.search(layout.contains, survey.excerpt(match.string), re.IGNORECASE):
+            if not is_taken and _fits(layout, survey.excerpt(match.string)):
                 found[role] = match
                 break
     return found
+
+
+def _fits(layout: KnownLayout, excerpt: str) -> bool:
+    lines = map(plain, excerpt.splitlines()[: MAX_TITLE_LINES + 1])
+    has_headings = any(all(plain(name) in line for name in layout.headings) for line in lines)
+    return has_headings and re.search(layout.contains, excerpt, re.IGNORECASE) is not None
 
 
 class _Filler:

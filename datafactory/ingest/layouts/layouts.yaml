@@ -1,6 +1,7 @@
 # Published datasets that are known by their annotation files. The first that fits wins.
 #
 # tables    For each split, or `all`: a pattern for the end of an annotation file's path. One file must be there.
+# headings  Names that one of the first lines of such a file holds, whatever their case and punctuation.
 # contains  A pattern that the start or the end of such a file holds.
 # extras    Patterns for other files that the settings use.
 # media     Patterns for the end of a picture's or video's path, each with the template that makes it from a row.
@@ -22,7 +23,7 @@ video:
       train: '[^/]*train[^/]*\.(csv|txt)'
       val: '[^/]*val[^/]*\.(csv|txt)'
       test: '(?![^/]*holdout)[^/]*test[^/]*\.csv'
-    contains: '\A(label,)?youtube_id,time_start,time_end,split'
+    headings: [youtube_id, time_start, time_end, split]
     media: {'[\w-]{11}_\d{6}_\d{6}\.\w+': "{youtube_id}_{time_start:06d}_{time_end:06d}.*"}
     by_split: true
     manifest: true
@@ -123,7 +124,7 @@ video:
       train: 'EPIC_(100_train|train_action_labels)\.csv'
       val: 'EPIC_100_validation\.csv'
       test: 'EPIC_100_test_timestamps\.csv'
-    contains: 'start_timestamp,stop_timestamp'
+    headings: [video_id, start_timestamp, stop_timestamp]
     extras: {classes: 'EPIC_(100_)?verb_classes\.csv'}
     media: {'P\d\d_\d+\.\w+': "{video_id}.*"}
     local: {missing: skip}
@@ -139,7 +140,7 @@ video:
 
   - name: Charades
     tables: {train: 'Charades_v1_train\.csv', test: 'Charades_v1_test\.csv'}
-    contains: '\Aid,subject,scene'
+    headings: [subject, script, actions]
     extras: {classes: 'Charades_v1_classes\.txt'}
     media: {'[A-Z0-9]{5}\.\w+': "{id}.*"}
     local: {missing: skip}
@@ -182,7 +183,7 @@ video:
 
   - name: AudioSet
     tables: {train: 'balanced_train_segments\.csv', more: 'unbalanced_train_segments\.csv', test: 'eval_segments\.csv'}
-    contains: '# YTID, start_seconds'
+    headings: [YTID, start_seconds, positive_labels]
     extras: {classes: 'class_labels_indices\.csv'}
     media:
       '[\w-]{11}_\d+\.000_\d+\.000\.\w+': "{ytid}_{start_seconds}_{end_seconds}.*"
@@ -224,7 +225,7 @@ video:
 
   - name: WebVid
     tables: {train: '[^/]*train[^/]*\.csv', val: '[^/]*val[^/]*\.csv'}
-    contains: '\A(?=.*videoid)(?=.*contentUrl)(?=.*page_dir)'
+    headings: [videoid, contentUrl, page_dir]
     media: {'\d+_\d+/\d+\.\w+': "{page_dir}/{videoid}.*", '\d+\.\w+': "{videoid}.*"}
     local: {url: false, missing: skip}
     download: {url: contentUrl}
@@ -249,7 +250,7 @@ images:
 
   - name: ImageNet
     tables: {val: 'LOC_val_solution\.csv'}
-    contains: '\AImageId,PredictionString'
+    headings: [ImageId, PredictionString]
     media: {'[^/]*val[^/]*/ILSVRC2012_val_\d+\.\w+': null}
     settings:
       sources:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
+from statistics import mode
 from typing import Any, NamedTuple
 
 from datafactory import archives
@@ -34,10 +35,12 @@ from datafactory.text import open_text
 
 ANNOTATION_NAME = re.compile(r"annot|label|meta|caption|split|list|train|val|test", re.IGNORECASE)
 _NOT_ANNOTATIONS = re.compile(
-    r"(?:submission[^/]*|_boxes\.txt|\.info\.json|\.xml|\.ya?ml|(?:sums?|readme|licen[sc]e)\.txt)\Z", re.IGNORECASE
+    r"(?:submission[^/]*|_boxes\.txt|\.info\.json|\.xml|\.ya?ml|(?:sums?|readme|licen[sc]e)\.txt)\Z",
+    re.IGNORECASE,
 )
 _KEY_NAME = re.compile(r"id|file|name|path|image|img|video|clip")
 _ORDER = {"train": 0, "val": 1, None: 3}
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 _FILES_TRIED = 32
 _SAMPLE_ROWS = 1000
 _MOST_PARQUET_BYTES = 1 << 26
@@ -152,7 +155,7 @@ def _count_named(survey: Survey, cells: Sequence[str]) -> int:
 
 
 def _without_header(survey: Survey, name: str) -> _Cells | None:
-    if split_suffix(name)[1] not in (".txt", ".csv", ".tsv"):
+    if split_suffix(name)[1] not in _TEXT_SUFFIXES:
         return None
     lines = [line.strip() for line in survey.excerpt(name).splitlines() if line.strip()][:_SAMPLE_ROWS]
     separator = find_separator(lines)
@@ -183,10 +186,19 @@ def _without_header(survey: Survey, name: str) -> _Cells | None:
     )
 
 
+def _likely_headings(survey: Survey, name: str) -> list[str]:
+    """The cells of the first line that has as many as most lines do, so that a title is passed over."""
+    if split_suffix(name)[1] not in _TEXT_SUFFIXES:
+        return ["file_name", "file", "path", "label"]
+    lines = [line for line in survey.excerpt(name).splitlines()[:_SAMPLE_ROWS] if line.strip()]
+    separator = find_separator(lines)
+    rows = [[cell for cell in split_line(line, separator) if cell] for line in lines]
+    width = mode(map(len, rows))
+    return next((row for row in rows if len(row) >= max(width, 1) and not row[0].endswith(":")), [])
+
+
 def _with_header(survey: Survey, name: str) -> _Cells | None:
-    table = read_rows(
-        survey.path(name), {"path": ("file_name", "file", "image", "video", "id", "image_id"), "label": ()}
-    )
+    table = read_rows(survey.path(name), dict.fromkeys(_likely_headings(survey, name), ()))
     columns = {
         heading: ["" if cell is None else str(cell).strip() for cell in cells[:_SAMPLE_ROWS].to_pylist()]
         for heading, cells in table.columns.items()
