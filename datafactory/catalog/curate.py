@@ -210,7 +210,7 @@ def _every_class(
     )
     rows, labels = rows[counts[rows]], labels.filter(counts[rows])
     more = (numbered(labels, classes), rows, np.bincount(owners[passed], minlength=len(sources))[rows] > 0)
-    return _Labelled(*map(np.concatenate, zip((numbers, owners, passed), more, strict=True)))
+    return _Labelled._make(map(np.concatenate, zip((numbers, owners, passed), more, strict=True)))
 
 
 def _rarest(classes: list[str], every: _Labelled, is_kept: Mask) -> pa.Array:

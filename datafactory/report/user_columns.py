@@ -35,6 +35,11 @@ class UserColumns:
         texts = {name.lower(): name for name, kind in self.types.items() if kind in ("text", "list of text")}
         self.caption = next((texts[name] for name in _CAPTIONS if name in texts), None)
 
+    @property
+    def suggested(self) -> list[str]:
+        """What an example of loading the dataset asks for as `columns`."""
+        return [LABELS] * self.has_labels + ([self.caption] if self.caption else [])
+
     def summary(self) -> list[tuple[str, str, int | None, str]]:
         """A row under `HEADER` for each column: the range of numbers, or else the first few values."""
         with pq.ParquetFile(self._path) as file:
@@ -61,7 +66,7 @@ class UserColumns:
         """The caption at each of these rows, as one line. Of several, the first."""
         if self.caption is None:
             return [""] * len(positions)
-        found = {}
+        found: dict[int, Any] = {}
         with pq.ParquetFile(self._path) as file:
             sizes = (file.metadata.row_group(number).num_rows for number in range(file.num_row_groups))
             starts = np.cumsum([0, *sizes])

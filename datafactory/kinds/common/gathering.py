@@ -57,7 +57,7 @@ def gathering_step(
         sources, files = gather(build, listing.table)
         classes = _class_labels(build)
         if build.locked:
-            require_same(build.project, build.name, sources, classes=classes and classes[0])
+            require_same(build.project, build.name, sources, classes=classes[0] if classes else None)
         unmatched = _unmatched(build, listing, sources)
         return Output(
             tables={"sources": sources, "files": files, LISTED: snapshot(listing.table)},
@@ -109,7 +109,7 @@ def work_shown(sources: pa.Table, work: np.ndarray, parts: Sequence[Sequence[str
 def _class_labels(scope: Scope) -> list[list[str]] | None:
     """The names and codes that `classes` gives. As a fact, they make later steps run again when its file changes."""
     fixed = fixed_classes(scope.project, scope.config)
-    return fixed and [list(fixed.names), list(fixed.codes)]
+    return [list(fixed.names), list(fixed.codes)] if fixed else None
 
 
 def _classes_hash(scope: Scope) -> dict[str, str]:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from datafactory.catalog.annotations import LABELS
 from datafactory.kinds.images.stores import SAMPLES, Store, listed_stores
 from datafactory.report.contents import Contents, Details, Item, Origin
 
@@ -57,9 +56,7 @@ class Samples(Contents):
         path = str(
             self.dataset.published / store.name(max(splits, key=lambda split: splits[split]["samples"]))
         )
-        wanted = [
-            name for name in (self.user_columns.has_labels and LABELS, self.user_columns.caption) if name
-        ]
+        wanted = self.user_columns.suggested
         if store.format == "zarr" and wanted:
             return (
                 "from datafactory.loaders import ImageDataset\n"

@@ -76,12 +76,12 @@ class Episodes(Contents):
         table = self.dataset.published / f"{next(iter(self.receipt.splits))}.lance"
         shortest = self.receipt.settings["min_episode_frames"]
         frames, padding = (min(16, shortest // 2), "") if shortest > 1 else (8, ', sampling="segments"')
-        caption = self.user_columns.caption
-        columns, shown = (f", columns=[{caption!r}]", f", clips[0][{caption!r}]") if caption else ("", "")
+        wanted = self.user_columns.suggested
+        columns, shown = (f", columns={wanted!r}", f", clips[0][{wanted[-1]!r}]") if wanted else ("", "")
         return (
             "from datafactory.loaders import ClipDataset\n"
             f"clips = ClipDataset({str(table)!r}, num_frames={frames}{padding}{columns})\n"
-            f'clips[0]["frame"]{shown}  # uint8 tensor (T, 3, H, W)'
+            f'clips[0]["frame"]{shown}  # the frames are a uint8 tensor (T, 3, H, W)'
         )
 
     def figures(self) -> dict[str, object]:
