@@ -52,6 +52,13 @@ def test_two_projects_share_a_code_location_and_an_asset_gets_their_datasets(tmp
     assert seen == 2 * [[(labs["one"].out, 2), (labs["two"].out, 4)]]
 
 
+def test_projects_whose_datasets_have_other_names_need_no_prefix(lab):
+    pets = df.Project(base=lab.folder, datasets={"pets": df.Images("photos")})
+    merged = dg.Definitions.merge(build_defs(lab.file), build_defs(pets))
+    dg.Definitions.validate_loadable(merged)
+    assert {key.path[0] for key in merged.resolve_all_asset_keys()} == {"walks", "pets"}
+
+
 def test_a_prefix_that_dagster_cannot_use_is_refused(lab):
     with pytest.raises(ConfigError, match="Did you mean 'my_team'"):
         build_defs(lab.file, key_prefix="my team")
