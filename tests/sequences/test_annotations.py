@@ -16,7 +16,7 @@ b,0,2,1,"was bad, really",007,41
 a,0,3,0,the film was,008,
 a,3,3,0,of zero length,009,30
 c,0,2,0,a private remark,010,52
-a,2.5,4,1,good,011,30
+a,2.5,4,1,see https://me:private@example.org/a,011,30
 """
 
 
@@ -27,7 +27,7 @@ def test_each_segment_keeps_the_other_cells_of_its_row(tmp_path):
     talks = datafactory.open(tmp_path / "data/talks")
     assert talks.items.select(["id", "text", "input_id", "age"]).to_pydict() == {
         "id": ["a[0]", "a[2]", "b[0]"],
-        "text": ["the film was", "good", "was bad, really"],
+        "text": ["the film was", "see https://example.org/a", "was bad, really"],
         "input_id": ["008", "011", "007"],
         "age": [None, 30, 41],
     }

@@ -112,7 +112,7 @@ class Roles:
             if not self._is_secret(heading):
                 name = f"input_{heading}"
                 kept[f"input_{name}" if name in kept else name] = table.typed(heading)
-        return {name: _publishable(whole(cells)) for name, cells in kept.items()}
+        return {name: publishable(whole(cells)) for name, cells in kept.items()}
 
     def _is_secret(self, heading: str) -> bool:
         """Whether a template puts this column in a part of the URL that is masked."""
@@ -125,15 +125,15 @@ class Roles:
         return any(cell.as_py() not in public_url(url.as_py()) for cell, url in pairs if url.as_py())
 
 
-def _publishable(cells: pa.Array) -> pa.Array:
+def publishable(cells: pa.Array) -> pa.Array:
     """With the secrets of URLs masked, and without empty objects, which Parquet cannot hold."""
     if pa.types.is_struct(cells.type):
-        fields = [_publishable(each) for each in cells.flatten()]
+        fields = [publishable(each) for each in cells.flatten()]
         if not fields:
             return pa.nulls(len(cells))
         return pa.StructArray.from_arrays(fields, cells.type.names, mask=cells.is_null())
     if is_list(cells.type):
-        return with_elements(cells, _publishable(cells.flatten()), keep_nulls=True)
+        return with_elements(cells, publishable(cells.flatten()), keep_nulls=True)
     if cells.type != pa.string() or not (suspect := mask(pc.match_substring(cells, "://"))).any():
         return cells
     suspect &= mask(pc.match_substring_regex(cells, MAY_HOLD_SECRETS))

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from datafactory.catalog.annotations import PREFIX
 from datafactory.catalog.classes import FixedClasses
+from datafactory.catalog.columns import whole
 from datafactory.config.sequences import SequenceFile
 from datafactory.errors import BadInput
 from datafactory.formats.csd.entries import Entry, Sequence, as_entry
+from datafactory.ingest.manifests.roles import publishable
 from datafactory.ingest.tables.headers import plain
 from datafactory.ingest.tables.reading import Table, read_table
 from datafactory.ingest.tables.reshaping import select
@@ -120,7 +122,8 @@ class TimedTable:
             [f"{video}[{k}]" for video in videos for k in range(len(self._rows[video]))], pa.string()
         )
         rows = np.concatenate([np.zeros(0, np.intp), *map(self._rows.get, videos)])
-        return pa.table({"id": ids} | {PREFIX + name: self._table.typed(name).take(rows) for name in names})
+        kept = {PREFIX + name: publishable(whole(self._table.typed(name).take(rows))) for name in names}
+        return pa.table({"id": ids} | kept)
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:
