@@ -220,5 +220,11 @@ def checks_of(kind: str) -> dict[str, str]:
 def run_checks(folder: Path, receipt: Receipt) -> list[Check]:
     """The results of `checks_of` on a staged or a published folder."""
     from datafactory.formats.checks import no_failures
+    from datafactory.storage.inventory import missing_outputs
 
-    return [no_failures(receipt), *kind_reader(receipt.kind).audit(folder, receipt)]
+    checks = kind_reader(receipt.kind).audit(folder, receipt)
+    if not all(check.passed for check in checks) and (missing := missing_outputs(folder, receipt)):
+        # The audits would advise on the config, as for a split that came out empty.
+        detail = f"{missing}; `datafactory build` repairs this."
+        checks = [each if each.passed else Check(each.name, False, detail) for each in checks]
+    return [no_failures(receipt), *checks]

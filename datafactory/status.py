@@ -129,8 +129,9 @@ def _sources(changes: SourceChanges) -> Iterator[str]:
 
 
 def _damage(folder: Path, receipt: Receipt) -> list[str]:
-    problems = [f"{output} is missing" for output in missing_outputs(folder, receipt)]
-    problems = problems or [f"{file} {problem}" for file, problem in damaged_files(folder)]
+    if missing := missing_outputs(folder, receipt):
+        return [missing]
+    problems = [f"{file} {problem}" for file, problem in damaged_files(folder)]
     return [some(problems)] if problems else []
 
 

@@ -10,7 +10,6 @@ from datafactory.dataset import run_checks
 from datafactory.engine.records import Record
 from datafactory.engine.steps import Step
 from datafactory.formats.checks import no_failures
-from datafactory.formatting import some
 from datafactory.kinds.common.user_checks import all_checks, run_user_checks
 from datafactory.orchestration import metadata
 from datafactory.status import refused_receipt
@@ -60,6 +59,5 @@ def audit(project: Project, name: str, step: Step, key: dg.AssetKey) -> Iterator
 
 def missing(project: Project, name: str, step: Step, receipt: Receipt) -> str | None:
     """What to tell the user if a published output has been deleted."""
-    if outputs := missing_outputs(published_folder(project, name), receipt):
-        return f"{some(outputs)} {'is' if len(outputs) == 1 else 'are'} missing; materialize `{step.name}`."
-    return None
+    problem = missing_outputs(published_folder(project, name), receipt)
+    return problem and f"{problem}; materialize `{step.name}`."

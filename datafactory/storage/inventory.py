@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datafactory.formatting import some
 from datafactory.storage.bucket.path import BucketPath
 from datafactory.storage.files import (
     flush,
@@ -57,9 +58,10 @@ def rows_or_none(folder: Path) -> list[Row] | None:
         return None
 
 
-def missing_outputs(folder: Path, receipt: Receipt) -> list[str]:
-    """The published files, tables and stores that are gone as a whole."""
-    return [output for output in receipt.outputs if not (folder / output).exists()]
+def missing_outputs(folder: Path, receipt: Receipt) -> str | None:
+    """A phrase that names the published files, tables and stores that are gone as a whole, if any."""
+    missing = [output for output in receipt.outputs if not (folder / output).exists()]
+    return f"{some(missing)} {'is' if len(missing) == 1 else 'are'} missing" if missing else None
 
 
 def output_of(name: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
+import datafactory
 from datafactory.config import load_project
 from datafactory.orchestration.defs import workspace_defs
 from datafactory.orchestration.observing import observations
@@ -163,6 +164,8 @@ def test_a_check_that_stopped_a_build_stays_red_and_a_deleted_table_is_named(sit
         "no_failures": (True, "nothing failed"),
         "multiple_episodes": (False, advice),
     }
+    assert "Add " not in str(verified := datafactory.open(lab.out).verify())
+    assert verified[1].detail == "train.lance is missing; `datafactory build` repairs this."
     assert advice in site.run("card").get_step_failure_events()[0].step_failure_data.error.message
     assert site.run("lance_table").success and site.check("multiple_episodes")["multiple_episodes"][0]
 
