@@ -90,12 +90,13 @@ def test_the_command_names_a_failed_url_retries_only_it_and_leaks_no_secret(serv
 def test_a_playlist_builds_in_its_order_grows_and_outlives_its_server(server, clips, tmp_path):
     server.add_folder("/v", clips)
     urls = [server.url(f"/v/{number}.mp4") for number in range(4)]
-    (tmp_path / "list.txt").write_text(
-        f"{server.add_playlist('/p.rss', [urls[2], urls[1]])}\n{clips / '0.mp4'}\n"
+    (tmp_path / "list.csv").write_text(
+        f"url,path,text\n{server.add_playlist('/p.rss', [urls[2], urls[1]])},,far\n,{clips / '0.mp4'},near\n"
     )
-    config = configure(tmp_path, ["list.txt"])
+    config = configure(tmp_path, ["list.csv"])
     assert build(config).published
     assert stored(tmp_path) == whole(2, 1, 0)
+    assert pd.read_parquet(tmp_path / "data/d/episodes.parquet").text.tolist() == ["far"] * 6 + ["near"] * 3
 
     server.add_playlist("/p.rss", [urls[2], urls[3], urls[1]])
     assert build(config).changed

@@ -65,8 +65,8 @@ def gathering_step(
             local=("files", LISTED, "listing"),
             notes=[f"`exclude` has patterns that match nothing: {some(unmatched, 10)}"] * bool(unmatched)
             + listing.notes,
-            shown=_shown(sources)
-            | ({"columns": excerpt(pa.table({"used as": listing.notes}))} if listing.notes else {}),
+            shown=({"columns": excerpt(pa.table({"used as": listing.notes}))} if listing.notes else {})
+            | _shown(sources),
             has_failures=bool(columns.equals(sources["status"], "failed").any()),
         )
 
