@@ -1,8 +1,9 @@
 """Finding the rows that belong together."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from datafactory.catalog.columns import Rows
+Rows = NDArray[np.intp]  # As in `columns`, which would load Arrow in the worker that searches for copies.
 
 
 def connected(count: int, pairs: Rows) -> Rows:

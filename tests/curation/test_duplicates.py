@@ -58,6 +58,15 @@ def test_edited_copies_of_an_image_share_a_split_and_nothing_else_is_grouped(lab
     assert groups(lab) == []
 
 
+def test_photos_from_one_fixed_camera_keep_their_ready_made_splits_while_a_copy_is_found(lab):
+    for number in range(12):
+        photo, left, top = scene(0), 20 + 50 * (number % 4), 20 + 35 * (number // 4)
+        ImageDraw.Draw(photo).ellipse((left, top, left + 14, top + 14), 255, outline=0, width=2)
+        save(lab, f"{'val' if number % 3 else 'train'}/x/{number}.jpg", photo)
+    save(lab, "train/x/again.jpg", photo.resize((128, 72)))
+    assert [name for name, _ in lab.write(IMAGES).build().skipped] == ["photos/train/x/again.jpg"]
+
+
 def test_of_near_copies_in_ready_made_splits_the_training_one_is_left_out(lab):
     for name, picture in {"train/x/a": cropped(scene(0)), "train/x/b": scene(1), "val/x/c": scene(0)}.items():
         save(lab, f"{name}.jpg", picture)

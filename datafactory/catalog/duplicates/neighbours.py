@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datafactory.catalog.duplicates.index import Index, Integers
-from datafactory.catalog.duplicates.similarity import likeness
+from datafactory.catalog.duplicates.similarity import likeness, same_everywhere
+from datafactory.catalog.groups import connected
 from datafactory.media.signals import Floats, Pictures
 from datafactory.media.thumbnails import is_blank, outlines, texture_gap, textures
 
@@ -21,6 +22,7 @@ _NEAR_OUTLINE = 0.7
 _CROWDED_OUTLINE = 0.85
 _DETAIL_IN_A_CROWD = 0.99
 _TRIED_IN_A_CROWD = 4
+_PICTURES_OF_A_SCENE = 8
 
 
 class Tolerance(NamedTuple):
@@ -29,9 +31,10 @@ class Tolerance(NamedTuple):
     detail: float
     shading: float
     texture: float
+    are_stills: bool = False
 
 
-STILLS = Tolerance(0.9, 0.7, 0.21)
+STILLS = Tolerance(0.9, 0.7, 0.21, are_stills=True)
 MOVING = Tolerance(0.87, 4.0, 0.32)
 """Looser, since a trimmed copy's thumbnails are of slightly other moments."""
 
@@ -74,8 +77,29 @@ class Neighbours:
         alike = (detail >= np.where(crowded, _DETAIL_IN_A_CROWD, tolerance.detail)) & (
             shading <= tolerance.shading
         )
+        if tolerance.are_stills and alike.any():
+            alike[alike] = self._are_not_moments(asked[alike], found[alike], crowded[alike])
         rows = np.column_stack([asked, self.owners[found]])
         return rows[alike], rows[alike | crowded]
+
+    def _are_not_moments(
+        self, ones: Integers, others: Integers, crowded: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Which pairs that look alike are copies, and not two moments before a fixed camera.
+
+        What has moved looks like a watermark. But a picture has few edits, and a scene has many moments. So where
+        many different pictures look alike, only those that are the same everywhere are copies.
+        """
+        first, second = self.rows[ones], self.rows[others]
+        parts = self._in_chunks(
+            lambda some: same_everywhere(self._thumbnails[first[some]], self._thumbnails[second[some]]),
+            len(first),
+            _SOUGHT_AT_ONCE,
+        )
+        is_unedited, pairs = np.concatenate(parts), np.column_stack([ones, others])
+        scenes, pictures = (connected(len(self.rows), each) for each in (pairs, pairs[is_unedited]))
+        sizes = np.bincount(scenes[np.unique(pictures)], minlength=len(scenes))
+        return is_unedited | (~crowded & (sizes[scenes[ones]] < _PICTURES_OF_A_SCENE))
 
     def _in_chunks(self, function: Callable[[slice], T], count: int, size: int) -> list[T]:
         results = []

@@ -11,7 +11,7 @@ from datafactory.catalog.duplicates.neighbours import Neighbours, Tolerance
 from datafactory.media.signals import Floats, Pictures
 from datafactory.media.thumbnails import outlines
 
-VERSION = 5
+VERSION = 6
 _PROBES_PER_SOURCE = 12
 _SAME_SCENE_OUTLINE = 0.7
 

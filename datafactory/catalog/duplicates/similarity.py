@@ -19,6 +19,7 @@ _LARGEST_BRIGHTENING = 24
 _PLAIN_LEVELS = 3
 _LONE_DETAIL = 0.995
 _LARGEST_GAIN = 1.25
+_LARGEST_NOISE_LEVELS = 8
 
 
 def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
@@ -43,6 +44,15 @@ def likeness(first: Pictures, second: Pictures) -> tuple[Floats, Floats]:
         detail[unsure] = np.where(lone & (correlation < _LONE_DETAIL), 0, correlation)
         shading[unsure] = _shading(one, other)[0]
     return detail, shading
+
+
+def same_everywhere(first: Pictures, second: Pictures) -> NDArray[np.bool_]:
+    """Whether each pair differs only as compression and scaling make it: a little, and not in one place above all."""
+    difference = first.astype(np.float32) - second
+    difference -= difference.mean(axis=(1, 2), keepdims=True)
+    spots = difference[:, 1:] + difference[:, :-1]
+    spots = np.abs(spots[..., 1:] + spots[..., :-1]).reshape(len(first), -1) / 4
+    return spots.max(axis=1) <= np.minimum(2 + 6 * np.percentile(spots, 80, axis=1), _LARGEST_NOISE_LEVELS)
 
 
 def _is_lone_figure(thumbnails: Pictures) -> NDArray[np.bool_]:
