@@ -3,8 +3,10 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from datafactory.config import load_project
 from datafactory.engine.session import Session
 from datafactory.errors import ConfigError
+from datafactory.ingest.layouts.guard import list_dataset
 from datafactory.ingest.listing import list_sources
 from datafactory.media.suffixes import VIDEO_SUFFIXES
 from datafactory.orchestration import polling
@@ -198,3 +200,12 @@ def test_a_retry_policy_retries_an_outage_and_no_denial(lab, prefix, gate, monke
     monkeypatch.setattr(Session, "release", recover)
     result, retried = run_with_retries(lab.configure(IMAGES, sources=[f"{prefix.url}/photos"]))
     assert (result.success, retried) == (is_outage, ["walks__raw_images"] * is_outage)
+
+
+def test_annotations_in_a_bucket_are_not_passed_over(lab, prefix):
+    prefix.put(
+        {"v/a.mp4": b"x", "v/b.mp4": b"y", "v/metadata.csv": b"file_name,label\na.mp4,run\nb.mp4,sit\n"}
+    )
+    lab.configure(sources=[f"{prefix.url}/v"])
+    with pytest.raises(ConfigError, match=r"/v/metadata.csv'?\n +path: file_name\n +label: label"):
+        list_dataset(load_project(lab.file), "walks")
