@@ -157,7 +157,7 @@ class Manifests:
 
     def _require_locations(self, roles: Roles, start: Start) -> None:
         if not any(role in roles for role in LOCATIONS):
-            doubt = "it has no `path` or `url` column"
+            doubt = "there is no `path` or `url` column"
             if column := bare.location_column(roles.table):
                 raise Unsettled(f"{roles.table.path}: {doubt}. Say which it is", path=column)
             bare.refuse_nested_locations(roles.table)
@@ -174,7 +174,7 @@ class Manifests:
             if found := bare.where_files_are(roles.table, columns, folder, self._suffixes):
                 shown = self._found.name(os.path.join(found[0], "_"), start.moves_with_project)[:-1]
                 template = shown.replace("{", "{{").replace("}", "}}") + found[1]
-                raise Unsettled(f"{roles.table.path}: {doubt}. Say where they are", path=template)
+                raise Unsettled(f"{roles.table.path}: {doubt}. Say where the files are", path=template)
 
     def _rows(
         self, roles: Roles, source: TableSource, start: Start, split: str | None, is_bare: bool = False
