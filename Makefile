@@ -42,7 +42,7 @@ test-s3: $(VENV)/.installed-dev
 # About an hour and a half, on a quiet machine. DATAFACTORY_CORPUS and WRAP are explained in docs/benchmarks.md.
 bench: $(VENV)/.installed-bench
 	for name in video_signals video_reader video_scale video_mp4 clip_loader loader_columns images_read images_photos images_scale \
-		images_million catalog_scale sequences duplicates fixed_camera commands release; do \
+		images_million catalog_scale tables boxes_coco archives sequences duplicates fixed_camera commands release; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.images_scale --repeats
 	$(BIN)/python -m benchmarks.video_build --cases all
