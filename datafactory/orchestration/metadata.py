@@ -30,12 +30,11 @@ def tables(
 ) -> Metadata:
     """A table, and a note if it is cut short. `total` is its length, if `rows` are only the first."""
     records = [dg.TableRecord(dict(zip(header, row, strict=True))) for row in rows[:MOST_SHOWN_ROWS]]
-    found: Metadata = {
-        title: dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in header]))
-    }
-    if (total := total or len(rows)) > len(records):
+    found, total = Metadata(), total or len(rows)
+    if total > len(records):  # The page has the entries in this order.
         found[f"{title} shown"] = f"the first {len(records)} of {total:,}"
-    return found
+    schema = dg.TableSchema([dg.TableColumn(name) for name in header])
+    return found | {title: dg.MetadataValue.table(records, schema)}
 
 
 def of_step(runner: Runner, step: Step, is_reused: bool) -> Metadata:

@@ -47,6 +47,7 @@ def test_the_assets_the_checks_and_the_commands_all_point_at_the_bucket(lab, run
     shown = [each.materialization.metadata for each in events.get_asset_materialization_events()]
     assert {each["path"].value for each in shown if "path" in each} == {lab.url, f"{lab.url}/card.html"}
     assert f"{lab.url}/{output}" in lab.prefix.get("out/walks/card.md").decode()
+    assert "version 1 is up to date" in run("status")
     assert not gate.downloads(".tfrecords")
 
     gate.requests.clear()
