@@ -14,11 +14,11 @@ from datafactory.storage import locks
 from datafactory.storage.layout import Layout
 from tests.faults.running import Running, contents, wait_for
 
+pytestmark = pytest.mark.slow
+
 # Python runs this in every process. It makes the decoder misbehave on files that are named for it.
 FAULTY_DECODER = """
 import ctypes, os, sys
-
-pytestmark = pytest.mark.slow
 
 if sys.argv[0] == "-c":
     from datafactory.media.video import jpegs
