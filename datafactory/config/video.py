@@ -2,14 +2,16 @@
 
 import math
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator, model_validator
 
 from datafactory.config.curation import CuratedConfig, EpisodeFilter
 from datafactory.config.dataset import Number, Text, Whole
 from datafactory.config.sources import Sources
 
+Rate = Annotated[Number, Field(ge=0.001, le=1000)]
+_RATE: TypeAdapter[float] = TypeAdapter(Rate)
 _STEPS_TEMPLATE = re.compile(
     r"[^{}]*(\{(stem|name)\}[^{}]*)+\.(csv|tsv|json|jsonl|parquet|npy|npz)", re.IGNORECASE
 )
@@ -18,6 +20,11 @@ _STEPS_TEMPLATE = re.compile(
 def frames_a_second(fps: float | str) -> float:
     """The setting `fps` as a number, which is infinite for `native`."""
     return math.inf if fps == "native" else float(fps)
+
+
+def _rate_or_native(value: Any, _: object) -> Any:
+    """A mistake gets the message of a number, and not one for each side of the union."""
+    return value if value == "native" else _RATE.validate_python(value)
 
 
 def _steps_template(template: str) -> str:
@@ -40,7 +47,7 @@ class VideoConfig(CuratedConfig):
     """Files, folders, globs, URLs, a .txt of them, or tables."""
     storage: Literal["jpeg", "mp4"] = "jpeg"
     """A JPEG for each frame, or an H.264 MP4 file for each episode, which takes about a fifth of the disk."""
-    fps: Annotated[Number, Field(ge=0.001, le=1000)] | Literal["native"] = 15.0
+    fps: Annotated[Rate | Literal["native"], WrapValidator(_rate_or_native)] = 15.0
     """Frames to store for each second of video, or `native` for all of them."""
     short_edge: Annotated[Whole, Field(ge=8, le=4320)] = 384
     """Pixels on the shorter side of a stored frame."""

@@ -63,7 +63,7 @@ sys.modules[name], torch.UntypedStorage = collate, storage
 assert private.storage_from_descriptor is None and not private.collate_functions
 
 from datafactory.loaders import ClipDataset
-from datafactory.loaders import labels
+from datafactory.loaders import collating
 loader = torch.utils.data.DataLoader(ClipDataset(sys.argv[1], clips_per_video=2), 2, num_workers=1)
 torch.save(list(loader), sys.argv[2])
 """
