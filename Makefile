@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test test-fast test-slow test-browser test-kills test-models test-ray test-s3 lint bench
+.PHONY: demo ui test test-all test-fast test-slow test-browser test-kills test-models test-ray test-s3 lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/datafactory demo
@@ -12,6 +12,10 @@ ui: demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+# Every suite, with the costly cases that are otherwise left out. It needs what test-ray and test-s3 need.
+test-all:
+	DATAFACTORY_EXHAUSTIVE=1 DATAFACTORY_EDIT_RUNS=10 $(MAKE) test test-slow test-s3 test-ray test-browser test-models
 
 # The engine, the catalog and storage, with no builds.
 test-fast: $(VENV)/.installed-dev
@@ -25,7 +29,7 @@ test-browser: $(VENV)/.installed-dev
 	$(BIN)/pytest -m browser tests/browser
 
 test-kills: $(VENV)/.installed-dev
-	DATAFACTORY_KILLS=50 $(BIN)/pytest -m slow tests/faults/test_kills.py
+	DATAFACTORY_EXHAUSTIVE=1 DATAFACTORY_KILLS=50 $(BIN)/pytest -m slow tests/faults/test_kills.py
 
 # Downloads openai/whisper-tiny and facebook/dinov2-small, and needs espeak-ng.
 test-models: $(VENV)/.installed-dev $(VENV)/.installed-speech $(VENV)/.installed-visual

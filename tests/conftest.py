@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +13,22 @@ for name in ("DAGSTER_HOME", "DATAFACTORY_CONFIG", "DATAFACTORY_ROOT"):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+EXHAUSTIVE = bool(os.environ.get("DATAFACTORY_EXHAUSTIVE"))
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out what is marked `exhaustive`, except for the cases whose names match its `but`."""
+
+    def is_wanted(item):
+        mark = item.get_closest_marker("exhaustive")
+        return (
+            EXHAUSTIVE or not mark or bool("but" in mark.kwargs and re.search(mark.kwargs["but"], item.name))
+        )
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_collection_finish():

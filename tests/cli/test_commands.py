@@ -98,6 +98,7 @@ def test_verify_and_inspect_take_a_table_made_elsewhere(lab):
     assert "is not a published dataset" in lab.cli("verify", "videos/a.mp4", status=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_the_demo_builds_every_kind_and_never_enters_a_folder_of_yours(lab):
     assert "Try next" in lab.cli("demo", "sample").stderr
     project = load_project(lab.folder / "sample")
@@ -106,6 +107,7 @@ def test_the_demo_builds_every_kind_and_never_enters_a_folder_of_yours(lab):
     assert "not empty" in lab.cli("demo", ".", status=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_the_demo_does_not_replace_a_dataset_under_a_shared_root(lab, monkeypatch):
     lab.add("a.mp4")
     lab.build()

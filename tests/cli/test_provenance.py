@@ -142,6 +142,7 @@ def test_gc_keeps_unpublished_work_downloads_and_all_that_a_running_build_needs(
     assert not download.exists()
 
 
+@pytest.mark.exhaustive
 def test_gc_keeps_a_version_for_as_long_as_a_loader_has_it_open(lab):
     from datafactory.loaders import ClipDataset
 

@@ -14,6 +14,7 @@ pytestmark = [
 ]
 
 
+@pytest.mark.exhaustive
 def test_nodes_fetch_the_objects_with_their_own_credentials(head, lab, prefix, tmp_path, monkeypatch):  # noqa: F811
     clips = {f"v/{n}.mp4": make_clip(tmp_path / "clip.mp4", 32, first=100 * n).read_bytes() for n in range(3)}
     prefix.put(clips)

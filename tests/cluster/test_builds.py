@@ -94,6 +94,7 @@ def test_downloads_run_on_the_nodes_politely_and_leak_no_secret(cluster, server,
         assert files and [path for path in files if b"SECRET" in path.read_bytes()] == []
 
 
+@pytest.mark.exhaustive
 def test_a_download_whose_node_is_lost_goes_on_from_where_it_was(cluster, server, tmp_path, only_remote):
 
     clip = make_clip(tmp_path / "clip.mp4", 32).read_bytes() + b"\0\x10\0\x08free" + bytes(1 << 20)

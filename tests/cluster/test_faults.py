@@ -83,6 +83,7 @@ def test_a_crash_or_a_hang_fails_that_item_alone_and_libraries_get_one_thread(wo
     assert job.said == []
 
 
+@pytest.mark.exhaustive
 def test_a_second_build_waits_for_cores_and_gets_those_that_fall_idle(work, monkeypatch):
     first = work()
     holding = first.start("hold1", "hold2")
@@ -122,6 +123,7 @@ def stuck_download(lab, server, address):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.exhaustive(but=r"\[2\]")
 def test_stopping_the_command_stops_the_nodes_workers(cluster, lab, stop):
     with Server() as server:
         build = stuck_download(lab, server, "auto")
@@ -133,6 +135,7 @@ def test_stopping_the_command_stops_the_nodes_workers(cluster, lab, stop):
     assert len(err.splitlines()) <= 3, err
 
 
+@pytest.mark.exhaustive
 def test_losing_the_head_ends_the_build_with_an_error_that_blames_no_source(cluster, lab):
     """This ends the module's cluster, so it stays last."""
     import ray

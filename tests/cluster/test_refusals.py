@@ -80,11 +80,13 @@ def test_a_wrong_token_is_named_and_not_shown(head, lab):
         ),
     ],
 )
+@pytest.mark.exhaustive
 def test_another_ray_or_python_is_named(head, lab, code, shown):
     error = build_after(code, lab, head.address)
     assert shown in error and "Use the same Python and Ray everywhere" in error
 
 
+@pytest.mark.exhaustive
 def test_a_node_must_see_the_root_and_the_very_same_sources(head, odd_node, lab, tmp_path, monkeypatch):
     (own_disk := tmp_path / "node").mkdir()
     odd_node(cwd=own_disk)
@@ -104,6 +106,7 @@ def test_a_node_must_see_the_root_and_the_very_same_sources(head, odd_node, lab,
     assert not list(lab.root.rglob("probe-*"))
 
 
+@pytest.mark.exhaustive
 def test_other_code_and_other_libraries_on_a_node_are_named(head, odd_node, lab, tmp_path):
     (site := tmp_path / "site").mkdir()
     shutil.copytree(Path(datafactory.__file__).parent, site / "datafactory")

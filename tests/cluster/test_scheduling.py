@@ -71,6 +71,7 @@ def reserved(state):
     return [each["bundles"][0]["CPU"] for each in placement_group_table().values() if each["state"] == state]
 
 
+@pytest.mark.exhaustive
 def test_the_autoscaler_sees_demand_from_an_empty_cluster_and_from_a_full_one(head, caller):
     def demand():
         command = [Path(sys.executable).with_name("ray"), "status", "--address", head.address]
@@ -93,6 +94,7 @@ def test_the_autoscaler_sees_demand_from_an_empty_cluster_and_from_a_full_one(he
     wait_for(lambda: not reserved("CREATED"), seconds=5)
 
 
+@pytest.mark.exhaustive
 def test_a_task_gets_the_cpus_and_gpus_that_it_declares(head, caller, monkeypatch):
     monkeypatch.setattr("datafactory.engine.cluster.slots.IDLE_SECONDS", 600)
     head.add("plain", 1)

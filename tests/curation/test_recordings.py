@@ -30,6 +30,7 @@ def copies(videos, rates=None, same_scenes=True):
     return same_recordings([partial(np.asarray, each) for each in videos], rates or [15] * count, pairs)
 
 
+@pytest.mark.exhaustive
 def test_copies_are_found_among_many_takes_with_a_few_comparisons_for_each(monkeypatch):
     compared, align = [], recordings.align
     monkeypatch.setattr(recordings, "align", lambda *given: compared.append(1) or align(*given))
@@ -41,6 +42,7 @@ def test_copies_are_found_among_many_takes_with_a_few_comparisons_for_each(monke
 
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(ACTIONS), st.integers(0, 3), st.integers(0, 100), st.sampled_from([4, 5, 6]))
+@pytest.mark.exhaustive
 def test_a_part_at_another_frame_rate_is_in_its_own_take_and_no_other(action, number, start, stride):
     takes = [take(action, each, 5, 60) for each in range(4)]
     found = copies([*(each[::4] for each in takes), takes[number][start::stride]], [15] * 4 + [60 / stride])

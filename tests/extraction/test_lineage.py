@@ -3,6 +3,7 @@
 import json
 
 import dagster as dg
+import pytest
 
 from datafactory.orchestration import automation, build_defs, polling
 from tests.extraction.talks import vtt
@@ -39,6 +40,7 @@ def test_each_modality_is_downstream_of_the_raw_videos_and_the_job_works_from_no
     assert "not in version 1 of walks" in studio.sources().reason["videos/new.mp4"]
 
 
+@pytest.mark.exhaustive
 def test_building_one_dataset_builds_the_one_it_is_made_from_first_and_stops_if_that_fails(studio):
     studio.talk("a")
     report = json.loads(studio.cli("build", "spoken", "--json").stdout)["datasets"]

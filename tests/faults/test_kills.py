@@ -93,6 +93,7 @@ def cached_files(root):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DATAFACTORY_KILLS", 9))))
+@pytest.mark.exhaustive(but=r"\[[0367]\]")
 def test_after_a_kill_readers_get_a_whole_version_and_the_next_build_gives_the_same_bytes(
     prepared, pool, tmp_path, seed
 ):

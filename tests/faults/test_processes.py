@@ -57,6 +57,7 @@ def stuck_build(lab, faulty):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.exhaustive(but=r"\[2\]")
 def test_a_signal_stops_the_build_and_a_hanging_worker_within_2_s(lab, faulty, stop):
     build = stuck_build(lab, faulty)
     assert build.process.poll() is None and build.workers()
@@ -123,6 +124,7 @@ def test_builds_under_one_root_share_the_cores(lab, monkeypatch):
         wait_for(lambda: shared._slots() == 8, seconds=5)
 
 
+@pytest.mark.exhaustive
 def test_a_reader_sees_only_whole_versions_while_builds_publish(lab):
     lab.add("a.mp4")
     lab.build()

@@ -171,6 +171,7 @@ def test_a_missing_or_emptied_folder_never_publishes(lab, unplugged):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_kind_builds_and_rebuilds_without_links(tmp_path, pool):
     compiler = shutil.which("cc") or pytest.skip("imitating a file system without links needs a C compiler")
     library = tmp_path / "nolinks.so"

@@ -108,6 +108,7 @@ def test_a_worker_reuses_the_memory_of_batches_that_were_let_go(dataset, monkeyp
 @pytest.mark.parametrize(
     ("method", "persistent"), [("fork", False), ("fork", True), ("spawn", True), ("forkserver", True)]
 )
+@pytest.mark.exhaustive(but=r"\[fork-")
 def test_a_plain_loader_draws_new_starts_in_each_epoch_and_worker_after_the_parent_has_read(
     dataset, method, persistent
 ):

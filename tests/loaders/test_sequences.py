@@ -116,6 +116,7 @@ def test_wrong_arguments_are_explained(talks):
         SequenceDataset(talks / "train.lance", ["fac"])
 
 
+@pytest.mark.exhaustive
 def test_the_example_learns_the_demo(tmp_path):
     demo.make_inputs(tmp_path)
     (tmp_path / "datafactory.yaml").write_text(f"datasets:\n{demo.CONFIG}")

@@ -22,7 +22,7 @@ def test_each_step_has_its_own_process_and_publishing_takes_what_was_recorded(la
         with dg.execute_job(dg.reconstructable(separate_processes), instance, asset_selection=keys) as result:
             assert result.success
             made = result.get_asset_materialization_events()
-            assert [event.asset_key for event in made] == keys
+            assert [event.asset_key for event in made if event.asset_key.path[-1] != "card"] == keys
             return {event.pid for event in made}
 
     with dg.instance_for_test(

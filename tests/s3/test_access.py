@@ -30,6 +30,7 @@ def certificate(folder, name, *options):
     return (folder / f"{name}.pem").read_text()
 
 
+@pytest.mark.exhaustive
 def test_a_private_certificate_authority_serves_every_client(lab, server, tmp_path, monkeypatch):
     (tmp_path / "bundle.pem").write_text(certificate(tmp_path, "unrelated") + certificate(tmp_path, "ours"))
     signed = (

@@ -102,6 +102,7 @@ def root(request, gate, prefix, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["video", "images"])
+@pytest.mark.exhaustive(but="video")
 def test_sources_versions_loaders_and_gc_work_as_in_a_folder(root, kind, tmp_path, pool, monkeypatch):
     local, remote = Lab(tmp_path / "local", pool), Lab(tmp_path / "remote", pool)
     settings, folder = (SMALL_VIDEO, "videos") if kind == "video" else (IMAGES, "photos")

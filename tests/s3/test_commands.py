@@ -37,6 +37,7 @@ def prepare(lab, kind):
 
 
 @pytest.mark.parametrize("kind", ["video", "images", "sequences"])
+@pytest.mark.exhaustive(but="video")
 def test_the_assets_the_checks_and_the_commands_all_point_at_the_bucket(lab, run, gate, kind, tmp_path):
     output = prepare(lab, kind)
     defs = workspace_defs(load_project(lab.file))

@@ -38,6 +38,7 @@ def test_each_version_in_a_bucket_reads_like_a_local_one_and_verifies(lab, kind,
     ] == []
 
 
+@pytest.mark.exhaustive
 def test_a_python_project_checks_what_it_publishes_in_a_bucket_and_hands_it_to_assets(lab):
     def few(dataset):
         return len([dataset.read(each) for each in dataset.items["id"].to_pylist()]) <= 4

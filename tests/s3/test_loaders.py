@@ -107,6 +107,7 @@ def test_a_forked_worker_opens_a_dataset_that_its_parent_has_opened_too(lab):
     assert len(clips(f"{lab.url}/train.lance")) == 2
 
 
+@pytest.mark.exhaustive
 def test_sequences_equal_local_ones_and_stay_on_their_version_in_workers(lab):
     lab.write(timed_tables(2)).configure(SEQUENCES, formats=["lance", "csd"]).build()
     local, dataset = (

@@ -71,6 +71,7 @@ def test_a_second_config_in_the_same_folder_is_refused(lab):
 
 
 @pytest.mark.parametrize("edit", ["attribute", "label", "array"])
+@pytest.mark.exhaustive
 def test_an_edited_zarr_group_is_what_loaders_read_and_is_left_alone(lab, edit):
     lab.write(photos("cat/1", "dog/1")).configure(IMAGES).build()
     lab.write(photos("dog/2")).build()
@@ -127,6 +128,7 @@ def test_the_advice_for_a_lance_edit_keeps_it_and_the_old_versions(lab):
     assert torch.equal(frames(clips(f"{lab.url}/train.lance", version=1)), old)
 
 
+@pytest.mark.exhaustive
 def test_a_lance_branch_survives_builds_and_gc_and_is_not_dropped_with_its_split(lab):
     lab.add("a.mp4"), lab.add("b.mp4")
     lab.configure(splits=HALVES).build()

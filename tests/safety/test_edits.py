@@ -155,7 +155,7 @@ def test_no_edits_leak_a_trained_picture_or_make_a_build_differ_from_scratch(tmp
     run_state_machine_as_test(
         lambda: Edits(tmp_path_factory.mktemp("edits"), pool),
         settings=settings(
-            max_examples=int(os.environ.get("DATAFACTORY_EDIT_RUNS", 10)),
+            max_examples=int(os.environ.get("DATAFACTORY_EDIT_RUNS", 3)),
             stateful_step_count=12,
             phases=[Phase.generate],  # Shrinking would take minutes, and a dozen steps can be read.
             suppress_health_check=list(HealthCheck),

@@ -61,6 +61,7 @@ def test_a_pattern_that_matches_no_sequence_is_named(tmp_path, pool):
     assert "v2" not in message
 
 
+@pytest.mark.exhaustive
 def test_a_video_excluded_from_tables_is_erased(tmp_path, pool):
     talks(tmp_path)
     run(tmp_path, "talks", pool)

@@ -38,6 +38,7 @@ def test_sources_that_are_reencoded_keep_their_splits(study, duplicates):
 
 @pytest.mark.parametrize("duplicates", ["group", "drop"])
 @pytest.mark.parametrize("form", ["reencoded", "larger"])
+@pytest.mark.exhaustive(but="images")
 def test_copies_under_new_names_keep_the_splits_of_the_originals(study, form, duplicates):
     names = study.fill()
     before = study.build(duplicates=duplicates)
@@ -48,6 +49,7 @@ def test_copies_under_new_names_keep_the_splits_of_the_originals(study, form, du
 
 
 @pytest.mark.parametrize("after", ["gc", "losing the root"])
+@pytest.mark.exhaustive(but="images")
 def test_originals_are_remembered_long_after_they_went(study, after):
     names = study.fill()
     before = study.build()
@@ -67,6 +69,7 @@ def test_originals_are_remembered_long_after_they_went(study, after):
 
 
 @pytest.mark.parametrize("duplicates", ["group", "drop"])
+@pytest.mark.exhaustive(but="images")
 def test_larger_copies_beside_the_originals_and_then_alone(study, duplicates):
     names = study.fill()
     before = study.build(duplicates=duplicates)
@@ -161,6 +164,7 @@ def test_copies_in_two_splits_go_to_train_once_the_search_is_on(study):
 
 @pytest.mark.parametrize("form", ["original", "reencoded"])
 @pytest.mark.parametrize("given_by", ["manifest", "folders"])
+@pytest.mark.exhaustive(but="images")
 def test_listing_trained_content_for_val_never_puts_it_there(study, given_by, form):
     def lay_out(splits):
         shutil.rmtree(study.folder / "media", ignore_errors=True)
@@ -189,6 +193,7 @@ def test_listing_trained_content_for_val_never_puts_it_there(study, given_by, fo
 
 
 @pytest.mark.parametrize("old_folder", ["kept", "removed", "renamed", "root removed", "lock file removed"])
+@pytest.mark.exhaustive(but="images|video-kept")
 def test_a_renamed_dataset_keeps_its_splits(study, old_folder):
     before, old = grown(study), study.out
     study.name = "renamed"
@@ -205,6 +210,7 @@ def test_a_renamed_dataset_keeps_its_splits(study, old_folder):
     assert study.build(locked=True) == before
 
 
+@pytest.mark.exhaustive(but="images")
 def test_a_dataset_renamed_while_it_grows_and_renamed_back(study):
     before = grown(study)
     study.name = "renamed"

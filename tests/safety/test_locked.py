@@ -124,6 +124,7 @@ def test_an_edited_collapse_function_is_refused(tmp_path, pool, edited):
 
 @pytest.mark.parametrize("has_root", [True, False])
 @pytest.mark.parametrize("listed_as", ["folder", "glob", "manifest"])
+@pytest.mark.exhaustive(but="images|folder")
 def test_it_passes_after_a_tree_with_sources_beside_the_project_moves(study, tmp_path, listed_as, has_root):
     names = study.fill(pictures=range(4)).values()
     (study.folder / "media").rename(study.folder.parent / "img")

@@ -2,6 +2,7 @@ import json
 import subprocess
 
 import dagster as dg
+import pytest
 
 from datafactory.orchestration.assets import dataset_assets
 from tests.projects import COMMAND
@@ -13,7 +14,7 @@ def test_each_modality_is_an_asset_upstream_of_aligned(tmp_path):
     assert {spec.key: {dep.asset_key.path[1] for dep in spec.deps} for spec in specs} == {
         dg.AssetKey(["talks", name]): deps
         for name, deps in {
-            "_sources": set(),
+            "_sources": {"_inputs"},
             "_videos": {"_sources"},
             "words": {"_sources", "_videos"},
             "face": {"_sources", "_videos", "words"},
@@ -25,6 +26,7 @@ def test_each_modality_is_an_asset_upstream_of_aligned(tmp_path):
     }
 
 
+@pytest.mark.exhaustive
 def test_init_finds_the_pivot_labels_and_folds_and_the_build_has_a_card_with_coverage(tmp_path):
     def cli(*words):
         return subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -74,6 +74,7 @@ def test_a_build_from_scratch_gives_the_same(scratch, pool, name):
 
 
 @pytest.mark.parametrize("name", BUILT)
+@pytest.mark.exhaustive(but="spoken|photos")
 def test_an_old_dataset_verifies(old, name):
     # The release named sources outside the project by their absolute paths, so a copy cannot find them.
     cli(old, "verify", name, *([] if name == "outside" else ["--deep"]))
@@ -91,6 +92,7 @@ def test_the_old_project_is_not_what_a_fresh_deal_gives(old, name):
 
 @pytest.mark.parametrize("name", BUILT)
 @pytest.mark.parametrize("lost", ["nothing", "datafactory.lock", "data"])
+@pytest.mark.exhaustive(but="nothing|data-photos|lock-walks")
 def test_a_build_keeps_the_rows_splits_and_classes(old, pool, name, lost):
     before = read(old, name)
     if lost != "nothing":
@@ -101,6 +103,7 @@ def test_a_build_keeps_the_rows_splits_and_classes(old, pool, name, lost):
 
 @pytest.mark.parametrize("name", [name for name in BUILT if name != "outside"])
 @pytest.mark.parametrize("has_root", [True, False])
+@pytest.mark.exhaustive(but="True|False-talks")
 def test_a_locked_build_passes(old, pool, name, has_root):
     before, pinned = read(old, name), (old / "datafactory.lock").read_bytes()
     if not has_root:

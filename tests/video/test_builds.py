@@ -71,6 +71,7 @@ def test_the_records_describe_each_source_and_episode(lab):
 
 
 @pytest.mark.parametrize("open_gop", [False, True])
+@pytest.mark.exhaustive(but="False")
 def test_frames_are_right_across_tasks_and_the_same_for_any_number_of_workers(tmp_path, open_gop):
     tables = []
     for workers in (1, 3):
