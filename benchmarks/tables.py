@@ -1,6 +1,6 @@
 """How long it takes to read a table of 3 million rows and join it with its files. The target is under 20 s.
 
-    python benchmarks/tables.py [--rows N] [--files N] [CASE ...]
+    python -m benchmarks.tables [--rows N] [--files N] [CASE ...]
 
 Rows with files are spans or captions of `--files` empty videos. `--files 3000000` gives each row its own file.
 """
@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from harness import WORK
 
+from benchmarks.harness import WORK
 from datafactory.config.sources import TableSource
 from datafactory.ingest.listing import list_sources
 from datafactory.media.suffixes import VIDEO_SUFFIXES

@@ -131,6 +131,7 @@ def test_a_broken_file_is_named_by_the_failed_check_and_the_old_version_is_serve
     broken.unlink()
 
 
+@pytest.mark.exhaustive
 def test_terminate_stops_a_run_and_its_hanging_worker_within_2_s(site):
     hang = make_clip(site.folder / "videos/left/hang.mp4", 64)
     run_id = site.launch("/locations/datafactory.definitions/jobs/build_walks")
@@ -149,6 +150,7 @@ def test_terminate_stops_a_run_and_its_hanging_worker_within_2_s(site):
     hang.unlink()
 
 
+@pytest.mark.exhaustive
 def test_a_config_mistake_reads_well_and_then_a_schedule_and_a_sensor_fire_unasked(site):
     config = site.folder / "datafactory.yaml"
     (site.folder / "inbox").mkdir()

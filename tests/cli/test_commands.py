@@ -87,6 +87,7 @@ def test_inspect_shows_counts_sources_and_what_changed(lab):
     assert "setting seed 0 -> 1" in difference and "added videos/b.mp4" in difference
 
 
+@pytest.mark.exhaustive
 def test_verify_and_inspect_take_a_table_made_elsewhere(lab):
     lab.add("a.mp4")
     lab.build()

@@ -121,6 +121,7 @@ def test_after_excluding_a_source_and_gc_none_of_its_frames_remain(lab):
     assert not lab.build().outcome.changed
 
 
+@pytest.mark.exhaustive
 def test_gc_keeps_unpublished_work_downloads_and_all_that_a_running_build_needs(lab):
     lab.add("a.mp4")
     lab.build()

@@ -69,6 +69,7 @@ def test_nodes_read_archives(cluster, tmp_path, only_remote):
     assert lab.configure().build(cluster=cluster.address).computed == 0
 
 
+@pytest.mark.exhaustive
 def test_downloads_run_on_the_nodes_politely_and_leak_no_secret(cluster, server, tmp_path, only_remote):
     for number in range(6):
         server.add(f"/{number}.mp4", make_clip(tmp_path / "clip.mp4", 32, first=100 * number).read_bytes())
@@ -118,6 +119,7 @@ def test_a_download_whose_node_is_lost_goes_on_from_where_it_was(cluster, server
     assert lab.parquet("sources")["bytes"].tolist() == [len(clip)]
 
 
+@pytest.mark.exhaustive
 def test_the_launchpad_setting_sends_a_run_to_the_cluster(cluster, tmp_path, only_remote):
     lab = Lab(tmp_path / "lab")
     lab.add("a.mp4")

@@ -98,6 +98,7 @@ def test_a_second_build_waits_for_cores_and_gets_those_that_fall_idle(work, monk
     assert first.start("again").result(60)["again"] in ("a", "b")
 
 
+@pytest.mark.exhaustive
 def test_nodes_that_join_are_used_and_losing_them_costs_only_their_running_task(cluster, work):
     job = work()
     running = job.start("done1", "done2", "hold1", "hold2", "hold3")

@@ -116,6 +116,7 @@ def test_a_task_gets_the_cpus_and_gpus_that_it_declares(head, caller, monkeypatc
     caller.until(lambda: len(caller.started) == 2)
 
 
+@pytest.mark.exhaustive
 def test_a_task_that_no_node_can_serve_is_explained_and_then_given_up(head, caller, monkeypatch):
     head.add("plain", 1)
     caller.submit(gpus=1)

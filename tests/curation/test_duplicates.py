@@ -178,6 +178,7 @@ def test_black_bars_leave_a_thumbnail_as_it_is_also_with_a_logo_in_them(bars):
     assert np.abs(plain - found).mean() < 3
 
 
+@pytest.mark.exhaustive
 def test_copies_are_found_among_enough_pictures_to_need_an_index_and_with_any_number_of_threads():
     pictures = [scene(seed, (72, 72)) for seed in range(4000)]
     thumbnails = np.stack(

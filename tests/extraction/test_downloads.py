@@ -27,6 +27,7 @@ def build_walks_alone(studio, url):
         assert session.build("walks").published
 
 
+@pytest.mark.exhaustive
 def test_captions_are_fetched_once_and_only_when_a_dataset_needs_them(studio, server):
     url = page(server, "talk", en="hello", de="hallo")
     build_walks_alone(studio, url)

@@ -18,6 +18,7 @@ def materialize(studio, pool, *assets):
         session.release()
 
 
+@pytest.mark.exhaustive
 def test_each_modality_is_downstream_of_the_raw_videos_and_the_job_works_from_nothing(studio, pool):
     specs = build_defs(studio.file).resolve_all_asset_specs()
     deps = {

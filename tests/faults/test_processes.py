@@ -89,6 +89,7 @@ def test_a_fault_is_retried_and_then_fails_that_source_alone(lab, faulty):
     assert reasons["vanish.mp4"] == "vanished during the build"
 
 
+@pytest.mark.exhaustive
 def test_a_worker_that_is_killed_costs_only_a_retry(lab, faulty, tmp_path):
     build = stuck_build(lab, faulty)
     (tmp_path / "sitecustomize.py").unlink()

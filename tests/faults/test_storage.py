@@ -69,6 +69,7 @@ def test_gc_frees_a_disk_that_is_full(lab, disk):
     assert contents(lab.root) == expected and not lab.build().outcome.changed
 
 
+@pytest.mark.exhaustive
 def test_a_build_that_cannot_fit_is_refused_before_it_decodes(lab, disk):
     lab.add("a.mp4", 2400, rate=15)
     with pytest.raises(DataFactoryError, match=r"needs about [\d.]+ MB, and .* has 4"):

@@ -1,6 +1,7 @@
 """From URLs, playlists and manifests to published tables, checked by the numbers drawn in the frames."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -54,6 +55,7 @@ def whole(*videos):
     return [(100 * video + first, -1) for video in videos for first in (0, 10, 20)]
 
 
+@pytest.mark.exhaustive
 def test_the_command_names_a_failed_url_retries_only_it_and_leaks_no_secret(server, clips, tmp_path):
     server.add_folder("/v", clips)
     server.require_login("ada", "SECRET-password")
@@ -150,7 +152,7 @@ def test_one_video_is_decoded_while_the_next_downloads(server, clips, tmp_path):
     with ThreadPoolExecutor() as background:
         building = background.submit(build, config)
         try:
-            wait_for(lambda: any(holds_jpegs(path) for path in tmp_path.rglob("*")), seconds=25)
+            wait_for(lambda: any(map(holds_jpegs, files_in(tmp_path))), seconds=25)
         finally:
             server.release.set()
         assert building.result().published
@@ -165,6 +167,11 @@ def test_a_picture_that_many_urls_give_is_a_placeholder(server, lab):
     lab.write(dataset | {"max_failed": 4}).build()
     assert list(lab.parquet("samples").source) == urls[:4]
     assert list(lab.parquet("sources").reason_code[4:]) == ["placeholder"] * 4
+
+
+def files_in(folder):
+    """Unlike `rglob`, it passes over folders that vanish meanwhile."""
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def holds_jpegs(path):

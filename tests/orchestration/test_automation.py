@@ -107,6 +107,7 @@ def test_a_vanished_folder_fails_one_run_and_every_tick_until_it_is_back(lab, da
 
 
 @pytest.mark.parametrize(("status", "is_outage"), [(503, True), (404, False)])
+@pytest.mark.exhaustive(but="503")
 def test_the_sensor_tries_a_url_again_only_after_an_outage(lab, monkeypatch, server, status, is_outage):
     url = server.add("/a.mp4", lab.add("a.mp4").read_bytes())
     daemon = Daemon(lab.configure(sources=[url], watch=True), monkeypatch)

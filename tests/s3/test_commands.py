@@ -135,6 +135,7 @@ def test_a_table_without_a_receipt_is_inspected_and_verified(lab, run):
     assert "does not exist" in run("verify", f"{lab.prefix.url}/typo", status=2)
 
 
+@pytest.mark.exhaustive
 def test_gc_frees_what_only_old_versions_use(lab, run):
     first = lab.add("a.mp4")
     lab.add("b.mp4")

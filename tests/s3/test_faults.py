@@ -74,6 +74,7 @@ def test_a_plain_zarr_reader_sees_the_old_group_or_the_new_one(lab, gate):
         ("out/walks/receipt.json", 32),
     ],
 )
+@pytest.mark.exhaustive(but="receipt")
 def test_the_next_build_goes_on_after_an_outage(lab, gate, moment, rows_meanwhile):
     lab.add("a.mp4")
     lab.build()

@@ -81,6 +81,7 @@ def test_a_bucket_is_listed_as_the_same_files_on_a_disk_are(lab, prefix):
     ]
 
 
+@pytest.mark.exhaustive
 def test_more_than_a_page_of_keys_is_listed_and_a_manifest_of_them_takes_few_requests(prefix, gate, tmp_path):
     keys = [f"v/{number:04}.mp4" for number in range(1100)]
     prefix.put(dict.fromkeys(keys, b"x"))

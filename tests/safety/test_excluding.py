@@ -70,6 +70,7 @@ def test_a_video_excluded_from_tables_is_erased(tmp_path, pool):
 
 
 @pytest.mark.parametrize(("dataset", "pattern"), [("study", "2.mp4"), ("talks", "2")])
+@pytest.mark.exhaustive(but="study")
 def test_the_words_of_an_excluded_video_are_erased(tmp_path, pool, dataset, pattern):
     study = Study(tmp_path / "project", pool, "video")
     for picture, name in study.fill(pictures=range(3)).items():

@@ -28,6 +28,7 @@ def grown(study):
 
 
 @pytest.mark.parametrize("duplicates", ["group", "drop", "ignore"])
+@pytest.mark.exhaustive(but="images")
 def test_sources_that_are_reencoded_keep_their_splits(study, duplicates):
     names = study.fill()
     before = study.build(duplicates=duplicates)
@@ -113,6 +114,7 @@ def test_newcomers_whose_group_joins_two_splits(study):
 @pytest.mark.parametrize("study", ["video"], indirect=True)
 @pytest.mark.parametrize("duplicates", ["group", "drop"])
 @pytest.mark.parametrize("has_trained_original", [True, False])
+@pytest.mark.exhaustive
 def test_a_video_made_of_both_splits_is_left_out(study, duplicates, has_trained_original):
     names = study.fill()
     before = study.build(duplicates=duplicates)
