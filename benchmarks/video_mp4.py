@@ -82,7 +82,7 @@ def disk_and_quality(name):
 def main() -> None:
     for name in SOURCES:
         disk_and_quality(name)
-    videos = folder_of("mp4", H264, 4)
+    videos = folder_of("mp4", H264, 3)
     with project(videos) as (jpeg, one), project(videos, storage="mp4") as (mp4, other):
         harness.run(one)
         build, table = harness.run(other), mp4 / "data/walks/train.lance"
